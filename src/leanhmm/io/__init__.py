@@ -1,0 +1,1 @@
+"""Files: models, series and tables."""
