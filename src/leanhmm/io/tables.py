@@ -1,0 +1,69 @@
+"""Writing columns of numbers as CSV."""
+
+import csv
+import gzip
+import io
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from leanhmm.io.atomic import atomic_write
+
+Piece = Mapping[str, NDArray[Any]]
+
+_ROWS_AT_A_TIME = 1 << 16
+_WITHOUT_HEADER = pyarrow.csv.WriteOptions(include_header=False, batch_size=1 << 13)
+
+
+def write_table(path: str | os.PathLike[str] | None, pieces: Iterable[Piece]) -> None:
+    """Write consecutive pieces of the same named integer or float columns as one CSV table with a header.
+
+    The file appears whole or not at all, gzipped if its name ends in `.gz`. None means standard output.
+    Floats read back exactly, and NaN is written as `nan`.
+    """
+    if path is None:
+        _write_pieces(sys.stdout.write, pieces)
+        sys.stdout.flush()
+        return
+    with atomic_write(path) as file:
+        if os.fspath(path).lower().endswith(".gz"):
+            # No name or time in the gzip header, so that equal tables are equal files.
+            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:
+                _write_pieces(lambda text: packed.write(text.encode()), pieces)
+        else:
+            _write_pieces(lambda text: file.write(text.encode()), pieces)
+
+
+def _write_pieces(write: Callable[[str], object], pieces: Iterable[Piece]) -> None:
+    names: list[str] | None = None
+    for piece in pieces:
+        if names is None:
+            names = list(piece)
+            header = io.StringIO()
+            csv.writer(header, lineterminator="\n").writerow(names)
+            write(header.getvalue())
+        if set(piece) != set(names):
+            raise ValueError(f"A piece has the columns {list(piece)}, but the table has {names}.")
+        batch = pyarrow.RecordBatch.from_arrays([_to_arrow(piece[name]) for name in names], names=names)
+        for start in range(0, batch.num_rows, _ROWS_AT_A_TIME):
+            rows = io.BytesIO()
+            pyarrow.csv.write_csv(batch.slice(start, _ROWS_AT_A_TIME), rows, _WITHOUT_HEADER)
+            write(rows.getvalue().decode())
+
+
+def _to_arrow(column: NDArray[Any]) -> pyarrow.Array:
+    if column.ndim != 1 or column.dtype.kind not in "iuf":
+        raise ValueError(f"A column must be a vector of numbers, not {column.dtype} of shape {column.shape}.")
+    # The shortest digits of a float32 would read back as a different float64.
+    dtype = np.float64 if column.dtype.kind == "f" else column.dtype.newbyteorder("=")
+    column = np.ascontiguousarray(column, dtype=dtype)
+    # pyarrow.array would import pandas where it is installed, which takes longer than most tables do.
+    return pyarrow.Array.from_buffers(
+        pyarrow.from_numpy_dtype(column.dtype), column.size, [None, pyarrow.py_buffer(column)]
+    )
