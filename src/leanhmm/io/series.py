@@ -1,0 +1,178 @@
+"""Reading one column of numbers from delimited text. docs/series-files.md has the rules."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leanhmm.errors import InputError
+from leanhmm.io import cells
+from leanhmm.io.layout import Layout, Row, find_layout, split_rows
+from leanhmm.io.text import FIRST_BLOCK_BYTES, read_blocks
+
+_SUMMARY_LABEL = re.compile(r'[" ]*((grand )?totals?|sum|mean|average):?[" ]*([,;\t| ]|$)', re.IGNORECASE)
+_BULK_MISSING = sorted({"NaN", "None", *cells.MISSING, *map(str.upper, cells.MISSING)})
+_MARK_NAMES = {".": "point", ",": "comma"}
+
+
+def read_series(path: str | os.PathLike[str], column: str | int | None = None) -> NDArray[np.float64]:
+    """Read a column of a CSV or TSV file, plain or gzipped. A missing value is NaN.
+
+    `column` is a header name or a number from 1. A string of digits is a name if the header has it, and
+    otherwise a number. Without `column`, the file must have just one column of numbers besides its times.
+    """
+    values = bytearray()  # Grows in place; joining the pieces at the end would need twice the memory.
+    for piece in read_pieces(path, column):
+        values += piece.data
+    return np.frombuffer(values, dtype=np.float64)
+
+
+def read_pieces(path: str | os.PathLike[str], column: str | int | None = None) -> Iterator[NDArray[np.float64]]:
+    """Yield what `read_series` returns as consecutive, non-empty pieces, in constant memory."""
+    with closing(read_blocks(path)) as blocks:
+        first_block = next(blocks, "")
+        layout = find_layout(first_block, column, str(path))
+        reader = _BlockReader(layout, str(path))
+        for block in chain([first_block.split("\n", layout.lines_above_data)[-1]], blocks):
+            piece = reader.read(block)
+            if piece.size:
+                yield piece
+
+
+class _BlockReader:
+    """Turns consecutive blocks of data lines into values.
+
+    Reading row by row defines the rules and finds the line of an error. Arrow takes the blocks that hold
+    nothing but plain rows, where it gives the same values much faster.
+    """
+
+    def __init__(self, layout: Layout, path: str) -> None:
+        self._layout = layout
+        self._path = path
+        self._lines_read = layout.lines_above_data
+        self._has_values = False
+        self._blank_line: int | None = None
+
+    def read(self, block: str) -> NDArray[np.float64]:
+        values = None
+        # A small file takes less time to read row by row than Arrow takes to import.
+        if len(block) > FIRST_BLOCK_BYTES and self._blank_line is None:
+            values = _read_plain_rows(block, self._layout)
+        if values is None:
+            values = np.fromiter(self._read_rows(block), dtype=np.float64)
+            self._lines_read += block.count("\n")
+        else:
+            self._lines_read += values.size
+            self._has_values = True
+        self._refuse_summary_row(block)
+        return values
+
+    def _read_rows(self, block: str) -> Iterator[float]:
+        layout = self._layout
+        for row in split_rows(block, layout.delimiter, self._lines_read, self._path):
+            if not row.cells:
+                if layout.greatest_width == 1 and self._has_values:
+                    self._blank_line = self._blank_line or row.line
+                continue
+            if layout.has_index and not row.filled_width:
+                continue  # It has no time either, so it is a spreadsheet's empty row.
+            if self._blank_line:
+                raise self._error(
+                    self._blank_line,
+                    "a blank line could be a missing value or mere spacing. Write NA there, or delete it",
+                )
+            if len(row.cells) < layout.least_width or row.filled_width > layout.greatest_width:
+                raise self._error(
+                    row.line,
+                    f"{layout.delimiter.join(row.cells)[:60]!r} has {len(row.cells)} cell(s), "
+                    f"but the other rows have {layout.usual_width}",
+                )
+            self._has_values = True
+            yield self._value(row)
+
+    def _value(self, row: Row) -> float:
+        cell, mark = row.cell(self._layout.position), self._layout.decimal_mark
+        if cells.is_missing(cell):
+            return math.nan
+        readings = cells.readings(cell)
+        if not readings:
+            raise self._error(row.line, f"{cell[:60]!r} is not a number. Write NA for a missing value")
+        if self._layout.decimal_mark_is_proven:
+            if mark not in readings:
+                raise self._error(row.line, f"{cell!r} does not fit the file's decimal {_MARK_NAMES[mark]}")
+        elif len(set(readings.values())) > 1 and mark not in cell:
+            raise self._error(
+                row.line,
+                f"{cell!r} could be {readings[',']:g} or {readings['.']:g}. "
+                "Save the file with commas between cells, decimal points and no thousands separators",
+            )
+        value = readings.get(mark, next(iter(readings.values())))
+        if math.isinf(value):
+            raise self._error(row.line, f"{cell[:60]!r} is infinite. Write NA for a missing value")
+        return value
+
+    def _refuse_summary_row(self, block: str) -> None:
+        """A total under the table has a number in the series' column, so nothing else would catch it."""
+        tail = block[-4096:]
+        rows = tail.rstrip('\n\t ,;|"')
+        last_row = rows.rpartition("\n")[2]
+        if self._layout.has_index and _SUMMARY_LABEL.match(last_row):
+            line = self._lines_read - tail.count("\n", len(rows)) + 1
+            raise self._error(line, f"{last_row[:60]!r} is a summary, not a time step. Delete it")
+
+    def _error(self, line: int, problem: str) -> InputError:
+        return InputError(f"{self._path}, line {line}: {problem}.")
+
+
+def _read_plain_rows(block: str, layout: Layout) -> NDArray[np.float64] | None:
+    """One value for each line of the block, or None if any line needs a closer look."""
+    import pyarrow
+    import pyarrow.csv
+
+    if layout.position >= layout.usual_width:
+        return None
+    data = block.encode()
+    if layout.delimiter == " ":
+        while b"  " in data:
+            data = data.replace(b"  ", b" ")
+        data = data.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
+    names = [str(position) for position in range(layout.usual_width)]
+    name = names[layout.position]
+    try:
+        table = pyarrow.csv.read_csv(
+            pyarrow.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 18),
+            pyarrow.csv.ParseOptions(delimiter=layout.delimiter),
+            pyarrow.csv.ConvertOptions(
+                include_columns=[name],
+                column_types={name: pyarrow.float64()},
+                null_values=_BULK_MISSING,
+                decimal_point=layout.decimal_mark,
+            ),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    # Arrow passes over blank lines, and lets an unclosed quote swallow the lines after it.
+    if table.num_rows != np.count_nonzero(np.frombuffer(data, dtype=np.uint8) == ord("\n")):
+        return None
+    column = table.column(0)
+    if column.null_count and layout.has_index and re.search(rb'\n[,;|"\t ]+\n', b"\n" + data):
+        return None
+    values = np.concatenate([_to_numpy(chunk) for chunk in column.chunks])
+    return None if np.isinf(values).any() else values
+
+
+def _to_numpy(chunk: Any) -> NDArray[np.float64]:
+    """Arrow's own conversion imports pandas where it is installed, which doubles a typical read's time."""
+    (validity, data), length = chunk.buffers(), len(chunk)
+    values = np.frombuffer(data, dtype=np.float64, count=length)
+    if validity is None:
+        return values
+    is_present = np.unpackbits(np.frombuffer(validity, dtype=np.uint8), count=length, bitorder="little")
+    return np.where(is_present, values, np.nan)
