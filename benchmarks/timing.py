@@ -1,0 +1,48 @@
+"""What the benchmarks share: a clock, test models, and the peers' side of each task."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+import leanhmm as lh
+
+
+def best_time(call, seconds=0.5, most=200):
+    """Return the shortest of several warm calls, and a call's result."""
+    result, times = call(), []
+    while len(times) < 2 or (sum(times) < seconds and len(times) < most):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))
+
+
+def data_folder():
+    if not os.environ.get("LEANHMM_DATA"):
+        raise SystemExit("Set LEANHMM_DATA to the folder of data sets.")
+    return Path(os.environ["LEANHMM_DATA"])
+
+
+def random_model(n, seed=0, stay=0.9, std=0.5):
+    """A dense, sticky chain whose unit-spaced levels overlap."""
+    rng = np.random.default_rng(seed)
+    transition = stay * np.eye(n) + (1 - stay) * rng.dirichlet(np.full(n, 2.0), n)
+    return lh.HMM(transition, lh.Gaussian(np.arange(n), std * rng.uniform(0.8, 1.2, n)))
+
+
+def as_hmmlearn(model, iterations=1):
+    """The same model in hmmlearn's faster mode, with its priors off so that an EM step is the plain one."""
+    from hmmlearn.hmm import GaussianHMM
+
+    peer = GaussianHMM(
+        model.n_states, implementation="scaling", init_params="", n_iter=iterations, tol=-np.inf, covars_prior=0
+    )
+    peer.startprob_, peer.transmat_ = model.initial.copy(), model.transition.toarray()
+    peer.means_, peer.covars_ = model.emission.means[:, None].copy(), model.emission.stds[:, None] ** 2
+    return peer

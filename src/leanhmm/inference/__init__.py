@@ -1,0 +1,1 @@
+"""Inference: the forward, backward and Viterbi recursions, on recordings and on streams."""

@@ -1,0 +1,132 @@
+"""Inference on recorded data: one sequence, or a list of them."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leanhmm.compute.arrays import Array, Floats, Ints
+from leanhmm.compute.jit import kernel
+from leanhmm.compute.simd import WIDTH, load, maximum, pack, store, where
+from leanhmm.errors import InputError
+from leanhmm.inference.bands import Band, Tile
+from leanhmm.inference.passes import Sink, Smoothed, forward, forward_backward, impossible
+from leanhmm.inference.sequences import Stream, is_list_of_sequences, iter_streams
+from leanhmm.inference.viterbi import best_path
+from leanhmm.models.hmm import HMM, require_model
+
+Sequences = list[Array] | tuple[Array, ...]
+Method = Literal["smooth", "viterbi", "filter"]
+
+
+def probability_sink(model: HMM, out: Floats) -> Sink:
+    """Return a sink that fills the (samples, n_states) array `out`."""
+    return lambda band, tile, inner: band.scatter(tile, model.transition.reported(inner), out)
+
+
+@kernel
+def _likeliest(probabilities: Floats, out: Floats) -> None:
+    for group in range(len(probabilities)):
+        best, choice = pack(-1.0), pack(0.0)
+        for state in range(probabilities.shape[1]):
+            probability = load(probabilities, (group, state, 0))
+            choice, best = where(probability > best, state, choice), maximum(probability, best)
+        store(out, (group, 0, 0), choice)
+
+
+def _state_sink(model: HMM, out: Ints) -> Sink:
+    def sink(band: Band, tile: Tile, inner: Floats) -> None:
+        states = np.empty((len(inner), 1, WIDTH))
+        _likeliest(model.transition.reported(inner), states)
+        band.scatter(tile, states, out.reshape(-1, 1))
+
+    return sink
+
+
+def _run_filter(model: HMM, stream: Stream, sink: Sink) -> None:
+    if forward(model, stream, sink=sink).log_likelihood == -np.inf:
+        raise impossible(model, stream)
+
+
+def _run_smoother(model: HMM, stream: Stream, sink: Sink) -> None:
+    def collect(band: Band, tile: Tile, smoothed: Smoothed) -> int:
+        sink(band, tile, smoothed.probabilities)
+        return 0
+
+    forward_backward(model, stream, collect)
+
+
+def _for_each_sequence(model: HMM, y: Any, compute: Callable[[Stream], Array]) -> Any:
+    require_model("model", model)
+    results = [result for stream in iter_streams(y) for result in stream.split(compute(stream))]
+    return results if is_list_of_sequences(y) else results[0]
+
+
+def _probabilities(model: HMM, y: Any, run: Callable[[HMM, Stream, Sink], None]) -> Any:
+    def compute(stream: Stream) -> Floats:
+        out = np.empty((len(stream.values), model.n_states))
+        run(model, stream, probability_sink(model, out))
+        return out
+
+    return _for_each_sequence(model, y, compute)
+
+
+def log_likelihood(model: HMM, y: ArrayLike | Sequences) -> Any:
+    """Return the natural logarithm of the data's probability: minus infinity if the data is impossible.
+
+    A list of sequences gives a list of floats. Memory does not grow with the length of a sequence.
+    """
+    require_model("model", model)
+    scores: list[float] = []
+    for stream in iter_streams(y):
+        if len(stream.bounds) == 2:
+            scores.append(forward(model, stream).log_likelihood)
+        else:
+            evidence = np.empty(len(stream.values))
+            forward(model, stream, evidence=evidence)
+            scores += np.add.reduceat(evidence, stream.bounds[:-1]).tolist()
+    return scores if is_list_of_sequences(y) else scores[0]
+
+
+def filter(model: HMM, y: ArrayLike | Sequences) -> Any:
+    """Return the (T, n_states) probabilities of the state at each time, given the samples up to then.
+
+    A list of sequences gives a list of arrays. Impossible data raises `ImpossibleDataError`.
+    """
+    return _probabilities(model, y, _run_filter)
+
+
+def smooth(model: HMM, y: ArrayLike | Sequences) -> Any:
+    """Return the (T, n_states) probabilities of the state at each time, given the whole sequence.
+
+    A list of sequences gives a list of arrays. Impossible data raises `ImpossibleDataError`.
+    """
+    return _probabilities(model, y, _run_smoother)
+
+
+def viterbi(model: HMM, y: ArrayLike | Sequences) -> Any:
+    """Return the (T,) states of the likeliest path. For a lumped model, the likeliest path of blocks.
+
+    A list of sequences gives a list of arrays. Impossible data raises `ImpossibleDataError`.
+    """
+    return _for_each_sequence(model, y, lambda stream: best_path(model, stream))
+
+
+def decode(model: HMM, y: ArrayLike | Sequences, method: Method = "smooth") -> Any:
+    """Return the (T,) estimated states, without holding their probabilities.
+
+    "smooth" picks the likeliest state at each time, which makes the fewest errors. "filter" does so from
+    past samples only. "viterbi" picks the likeliest whole path.
+    """
+    if method == "viterbi":
+        return viterbi(model, y)
+    if method not in ("smooth", "filter"):
+        raise InputError(f"method must be 'smooth', 'viterbi' or 'filter', got {method!r}")
+
+    def compute(stream: Stream) -> Ints:
+        out = np.empty(len(stream.values), np.int64)
+        (_run_smoother if method == "smooth" else _run_filter)(model, stream, _state_sink(model, out))
+        return out
+
+    return _for_each_sequence(model, y, compute)

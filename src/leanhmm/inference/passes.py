@@ -1,0 +1,239 @@
+"""The forward and backward passes over a stream."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from leanhmm.compute.arrays import Floats, aligned_empty
+from leanhmm.compute.simd import WIDTH
+from leanhmm.errors import ImpossibleDataError
+from leanhmm.inference.bands import Band, Tile, layouts
+from leanhmm.inference.seams import Settled, settle
+from leanhmm.inference.sequences import Stream
+from leanhmm.inference.sweep import COUNT, FILTER, SCORE, SMOOTH, sweep
+from leanhmm.models.hmm import HMM
+
+# Receives a tile's probabilities of the inner states. It may be called again for the same tile.
+Sink = Callable[[Band, Tile, Floats], None]
+
+_KEPT_NUMBERS = 1 << 24  # The most filtered probabilities that a band holds for its backward pass.
+
+
+class Outcome(NamedTuple):
+    log_likelihood: float
+    log_filtered: Floats  # The law of the inner state at the last sample.
+    total: Any = None  # The sum of what a backward pass collected.
+
+
+class Smoothed(NamedTuple):
+    """A tile after the backward pass. `before` and `after` are what `Transition.count` takes."""
+
+    probabilities: Floats
+    before: Floats
+    after: Floats
+    in_logs: bool
+
+
+class Sweeper:
+    """Runs one model over tiles, in scaled arithmetic where that is safe and in logs elsewhere."""
+
+    def __init__(self, model: HMM, log_start: Floats | None = None) -> None:
+        self.model = model
+        self._starts = np.zeros((2, 2, len(model.initial)))  # Forward and backward; plain and in logs.
+        self._starts[0, 1] = model.log_initial if log_start is None else log_start
+        np.exp(self._starts[:, 1], out=self._starts[:, 0])
+
+    def sweep(
+        self, band: Band, tile: Tile, task: int, in_logs: bool, entry: Floats, filtered: Floats
+    ) -> tuple[Floats, float]:
+        """Return the message after a tile, and its log-likelihood: NaN if it must be run in logs."""
+        groups, backward, leaving = len(tile.values), task >= SMOOTH, np.empty_like(entry)
+        score = sweep(
+            self.model.transition.operator(backward=backward, in_logs=in_logs),
+            in_logs,
+            task,
+            tile.stop - tile.start,
+            self._starts[int(backward)],
+            tile.marks,
+            tile.log_likelihood,
+            entry,
+            leaving,
+            band.work,
+            band.by_step(band.evidence),
+            filtered,
+            band.buffer("smoothed", groups) if backward else filtered,
+            band.buffer("following", groups) if task == COUNT else filtered,
+        )
+        return leaving, score
+
+    def forward(
+        self, band: Band, tile: Tile, entry: Floats, filtered: Floats | None
+    ) -> tuple[Floats, float, bool]:
+        """Return the message after a tile, its log-likelihood, and whether `filtered` was filled in logs."""
+        task, out = (SCORE, tile.log_likelihood) if filtered is None else (FILTER, filtered)
+        leaving, score = self.sweep(band, tile, task, False, entry, out)
+        if not math.isnan(score):
+            return leaving, score, False
+        return *self.sweep(band, tile, task, True, entry, out), True
+
+
+def _outcome(settled: Settled, total: Any = None) -> Outcome:
+    last = settled.exits[-1]
+    return Outcome(settled.total, last[:, -1].copy() if last.ndim == 2 else last, total)
+
+
+def uniform_message(n: int) -> Floats:
+    return np.full(n, -math.log(n))
+
+
+def forward(
+    model: HMM,
+    stream: Stream,
+    *,
+    log_start: Floats | None = None,
+    sink: Sink | None = None,
+    evidence: Floats | None = None,
+) -> Outcome:
+    """Score a stream.
+
+    Parameters
+    ----------
+    log_start
+        Replaces the model's initial law.
+    sink
+        Receives the filtered probabilities.
+    evidence : (samples,)
+        Receives each sample's log-likelihood given the earlier ones.
+    """
+    sweeper = Sweeper(model, log_start)
+
+    def advance(band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, float]:
+        tile = band.tile(start, stop)
+        filtered = band.buffer("filtered", len(tile.values)) if sink else None
+        leaving, score, in_logs = sweeper.forward(band, tile, entry, filtered)
+        if sink and filtered is not None:
+            if in_logs:
+                band.fill_unused(tile, filtered, 0.0)
+                np.exp(filtered, out=filtered)
+            sink(band, tile, filtered)
+        if evidence is not None:
+            band.scatter(tile, band.evidence.reshape(-1, 1, WIDTH), evidence.reshape(-1, 1))
+        return leaving, score
+
+    attempts = (settle(bands, advance, uniform_message(len(model.initial))) for bands in layouts(model, stream))
+    return _outcome(next(filter(None, attempts)))
+
+
+def impossible(model: HMM, stream: Stream, log_start: Floats | None = None) -> ImpossibleDataError:
+    """Return the error for a stream of probability zero. It names the first sample that makes it so."""
+    evidence = np.empty(len(stream.values))
+    forward(model, stream, log_start=log_start, evidence=evidence)
+    with np.errstate(over="ignore"):
+        index = int(np.argmax(np.cumsum(evidence) == -np.inf))
+    return ImpossibleDataError(
+        f"the value {stream.values[index]:.15g} at {stream.place(index)} is impossible under this model, "
+        "given the values before it"
+    )
+
+
+class _Smoother:
+    """The two passes over one layout.
+
+    The forward pass leaves a message before each tile, from which the backward pass filters that tile again.
+    With few states, that is quicker than fetching the result from memory.
+    """
+
+    def __init__(self, sweeper: Sweeper, bands: list[Band], task: int, collect: Callable[..., Any]) -> None:
+        self._sweeper, self._task, self._collect = sweeper, task, collect
+        self._entries: dict[tuple[Band, int], Floats] = {}
+        self._kept_in_logs: dict[tuple[Band, int], bool] = {}
+        n, groups = len(sweeper.model.initial), bands[0].groups(bands[0].steps)
+        size = groups * n * WIDTH
+        keeps = size <= (_KEPT_NUMBERS if n >= 16 or bands[0].lanes == 1 else _KEPT_NUMBERS // 16)
+        self._kept = {band: aligned_empty(groups, n, WIDTH) for band in bands} if keeps else {}
+
+    def _room(self, band: Band, tile: Tile) -> Floats:
+        if not self._kept:
+            return band.buffer("filtered", len(tile.values))
+        return self._kept[band][band.groups(tile.start) : band.groups(tile.stop)]
+
+    def forward(self, band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, float]:
+        tile = band.tile(start, stop)
+        self._entries[band, start] = entry
+        room = self._room(band, tile) if self._kept else None
+        leaving, score, in_logs = self._sweeper.forward(band, tile, entry, room)
+        if self._kept:
+            self._kept_in_logs[band, start] = in_logs
+        return leaving, score
+
+    def backward(self, band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, Any]:
+        tile, sweeper = band.tile(start, stop), self._sweeper
+        filtered, earlier = self._room(band, tile), self._entries[band, start]
+        in_logs = self._kept_in_logs.pop((band, start), None)  # This pass overwrites what was kept.
+        if in_logs is None:
+            in_logs = sweeper.forward(band, tile, earlier, filtered)[2]
+        leaving, score = sweeper.sweep(band, tile, self._task, in_logs, entry, filtered)
+        if math.isnan(score):
+            in_logs = True
+            sweeper.sweep(band, tile, FILTER, True, earlier, filtered)
+            leaving, _ = sweeper.sweep(band, tile, self._task, True, entry, filtered)
+        smoothed = band.buffer("smoothed", len(filtered))
+        after = band.buffer("following", len(filtered)) if self._task == COUNT else filtered
+        for unused in filtered, after:
+            band.fill_unused(tile, unused, -np.inf if in_logs else 0.0)
+        band.fill_unused(tile, smoothed, 0.0)
+        return leaving, self._collect(band, tile, Smoothed(smoothed, filtered, after, in_logs))
+
+
+def forward_backward(
+    model: HMM,
+    stream: Stream,
+    collect: Callable[[Band, Tile, Smoothed], Any],
+    *,
+    pairs: bool = False,
+    log_start: Floats | None = None,
+    future: Floats | None = None,
+) -> Outcome:
+    """Smooth a stream, and sum what `collect` returns for each tile.
+
+    Parameters
+    ----------
+    pairs
+        Whether `collect` needs the tiles from which jumps are counted.
+    log_start
+        Replaces the model's initial law.
+    future
+        If the last sequence goes on past the stream, what `look_ahead` returned for that part.
+    """
+    sweeper, guess = Sweeper(model, log_start), uniform_message(len(model.initial))
+    if future is not None:
+        stream = stream._replace(bounds=stream.bounds[:-1])
+    for bands in layouts(model, stream):
+        smoother = _Smoother(sweeper, bands, COUNT if pairs else SMOOTH, collect)
+        past = settle(bands, smoother.forward, guess, for_both_ways=True)
+        if past is None:
+            continue
+        if past.total == -np.inf:
+            raise impossible(model, stream, log_start)
+        entry = guess if future is None else future
+        if whole := settle(bands, smoother.backward, entry, backward=True, for_both_ways=True):
+            return _outcome(past, whole.total)
+    raise AssertionError("one lane always settles")
+
+
+def look_ahead(model: HMM, stream: Stream) -> Floats:
+    """Return the log-likelihood of a short stream given the state at its first sample, up to a constant."""
+    sweeper, band = Sweeper(model), Band(model, stream, 1, len(stream.values))
+
+    def advance(band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, float]:
+        tile = band.tile(start, stop)
+        unknown_past = band.buffer("filtered", len(tile.values))
+        unknown_past.fill(1.0)
+        result = sweeper.sweep(band, tile, SMOOTH, False, entry, unknown_past)
+        return sweeper.sweep(band, tile, SMOOTH, True, entry, unknown_past) if math.isnan(result[1]) else result
+
+    settled = settle([band], advance, uniform_message(len(model.initial)), backward=True)
+    assert settled
+    return settled.exits[0]

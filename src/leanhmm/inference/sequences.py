@@ -1,0 +1,120 @@
+"""Turn what users pass as data into streams.
+
+A *stream* is one array holding one or more sequences end to end. The recursions restart at each boundary,
+so many short sequences fill the lanes as well as one long one does.
+"""
+
+import itertools
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any, NamedTuple, NoReturn, Protocol
+
+import numpy as np
+
+from leanhmm.compute.arrays import Array, Ints
+from leanhmm.errors import InputError
+
+_JOINED_SAMPLES = 1 << 20  # Short sequences are copied into streams of about this size. Long ones never are.
+_READ_AS_THEY_ARE = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u1")))
+_PIECE = 1 << 16
+
+
+class Domain(Protocol):
+    """Something that says which values are observations, as an emission does."""
+
+    @property
+    def expects(self) -> str: ...
+
+    def accepts(self, values: Array, /) -> Array: ...
+
+
+class Stream(NamedTuple):
+    values: Array
+    bounds: Ints  # Where each sequence starts, then the length of the stream.
+    first_sequence: int | None = None  # Its place in the user's list; None if there was no list.
+    offset: int = 0  # How many samples of a live feed came before.
+
+    @classmethod
+    def of(cls, values: Array, offset: int = 0) -> "Stream":
+        return cls(values, np.array((0, len(values))), None, offset)
+
+    def place(self, index: int) -> str:
+        """Say where a sample is, in the user's terms."""
+        if self.first_sequence is None:
+            return f"index {self.offset + index}"
+        sequence = int(np.searchsorted(self.bounds, index, "right")) - 1
+        return f"index {index - self.bounds[sequence]} of sequence {self.first_sequence + sequence}"
+
+    def check(self, emission: Domain) -> None:
+        """Raise an error that names the first value which the emission cannot have."""
+        for start in range(0, len(self.values), _PIECE):
+            accepted = emission.accepts(self.values[start : start + _PIECE].astype(np.float64, copy=False))
+            if not accepted.all():
+                index = start + int(np.argmin(accepted))
+                value = f"{self.values[index]:.15g}"
+                raise InputError(f"the value {value} at {self.place(index)} is not {emission.expects}")
+
+    def split(self, results: Array) -> list[Array]:
+        """Cut one result for each sample into one array for each sequence."""
+        return [results[start:stop] for start, stop in itertools.pairwise(self.bounds.tolist())]
+
+
+def as_series(y: Any, name: str = "y") -> Array:
+    """Return one sequence as a 1-D array of numbers, without copying it if possible. It may be empty."""
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype in _READ_AS_THEY_ARE:
+        return y
+    try:
+        values: Array = y.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(y) else np.asarray(y)
+        if values.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {'text' if values.dtype.kind in 'US' else values.dtype}")
+        if values.dtype not in _READ_AS_THEY_ARE:
+            values = values.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a sequence of real numbers: {error}") from None
+    if values.ndim > 2 or (values.ndim == 2 and values.shape[1] != 1):
+        raise InputError(
+            f"{name} has the shape {values.shape}, which is ambiguous: pass one sequence as a 1-D array, "
+            "and several as a list of arrays"
+        )
+    return values.reshape(-1)
+
+
+def is_list_of_sequences(y: Any) -> bool:
+    return isinstance(y, list | tuple) and len(y) > 0 and np.ndim(y[0]) > 0
+
+
+def _refuse_empty(name: str) -> NoReturn:
+    raise InputError(f"{name} is empty: there must be at least one sample")
+
+
+def as_streams(y: Any) -> list[Stream]:
+    """Return one sequence, or a list of them, as streams. Each sequence must have a sample."""
+    return list(iter_streams(y))
+
+
+def iter_streams(y: Any) -> Iterator[Stream]:
+    """As `as_streams`, holding one copy of bounded size at a time."""
+    if not is_list_of_sequences(y):
+        values = as_series(y)
+        yield Stream.of(values) if len(values) else _refuse_empty("y")
+        return
+    sequences = y if _are_plain(y) else [as_series(one, f"sequence {index}") for index, one in enumerate(y)]
+    lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
+    if not lengths.all():
+        _refuse_empty(f"sequence {np.argmin(lengths)}")
+    bounds = np.concatenate(([0], np.cumsum(lengths)))
+    first = 0
+    while first < len(sequences):
+        last = max(first + 1, int(np.searchsorted(bounds, bounds[first] + _JOINED_SAMPLES, "right")) - 1)
+        joined = sequences[first] if last == first + 1 else np.concatenate(sequences[first:last])
+        yield Stream(as_series(joined), bounds[first : last + 1] - bounds[first], first)
+        first = last
+
+
+def _are_plain(sequences: Any) -> bool:
+    """Whether all are 1-D arrays of plain numbers. With many short ones, a Python loop would dominate."""
+    return (
+        set(map(type, sequences)) == {np.ndarray}
+        and set(map(attrgetter("ndim"), sequences)) == {1}
+        and set(map(attrgetter("dtype"), sequences)) <= _READ_AS_THEY_ARE
+    )

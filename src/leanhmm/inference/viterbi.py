@@ -1,0 +1,126 @@
+"""The max-product recursion, and the walk back along its choices."""
+
+import math
+import threading
+
+import numpy as np
+
+from leanhmm.compute.arrays import Array, Floats, Ints
+from leanhmm.compute.jit import kernel
+from leanhmm.compute.layout import constant, get, put, step_of, unsigned
+from leanhmm.compute.simd import WIDTH, anywhere, has_flag, maximum, where
+from leanhmm.compute.threads import run_together
+from leanhmm.inference.bands import FIRST, Band, layouts
+from leanhmm.inference.passes import impossible
+from leanhmm.inference.seams import settle
+from leanhmm.inference.sequences import Stream
+from leanhmm.inference.sweep import largest
+from leanhmm.models.hmm import HMM
+from leanhmm.models.transitions.base import Operator, begin_paths, extend_paths
+
+
+@kernel
+def extend_tile(
+    operator: Operator,
+    steps: int,
+    log_start: Floats,
+    marks: Array,
+    log_likelihood: Floats,
+    scores: Floats,
+    work: Floats,
+    choices: Array,
+) -> int:
+    """Advance `scores` over a tile, keeping their maximum at 0, and record where each state came from.
+
+    At the start of a sequence every state comes from the best end of the one before. Returns the number of
+    steps at which some lane had no path.
+    """
+    n, m, dead_ends = len(log_start), len(scores), 0
+    emitted, extended, chosen = work[0], work[1], work[2]
+    for step in range(steps):
+        given = step_of(scores, log_likelihood, step)
+        shift = largest(given, n)
+        for state in range(n):
+            put(emitted, state, get(given, state) - shift)
+        extend_paths(operator, scores, emitted, extended, chosen)
+
+        restarts = has_flag(get(marks, step), FIRST)
+        if anywhere(restarts):
+            begin_paths(operator, log_start, emitted, restarts, extended)
+            end = constant(scores, 0.0)
+            for state in range(m - 1, -1, -1):
+                end = where(get(scores, state) == 0.0, state, end)
+            for state in range(m):
+                put(chosen, state, where(restarts, end, get(chosen, state)))
+
+        best = get(extended, 0)
+        for state in range(1, m):
+            best = maximum(get(extended, state), best)
+        dead_ends += anywhere(best == -math.inf)
+        record = step_of(scores, choices, step)
+        for state in range(m):
+            put(scores, state, where(best > -math.inf, get(extended, state) - best, 0.0))
+            put(record, state, get(chosen, state))
+    return dead_ends
+
+
+@kernel
+def _walk_back(choices: Array, first: int, steps: int, states: Ints, path: Ints) -> None:
+    """Follow every lane back from `states`, leaving there the state just before each lane."""
+    lanes = len(states)
+    for step in range(steps - 1, -1, -1):
+        for lane in range(lanes):
+            sample, index, state = unsigned(step * lanes + lane), first + lane * steps + step, states[lane]
+            if index >= 0:
+                path[unsigned(index)] = state
+            states[lane] = choices[sample // unsigned(WIDTH), unsigned(state), sample % unsigned(WIDTH)]
+
+
+@kernel
+def _join_lanes(choices: Array, first: int, state: int, before: Ints, path: Ints) -> int:
+    """Redo the end of each lane from its true last state, until it meets the guessed path."""
+    steps = len(choices)
+    for lane in range(WIDTH - 1, -1, -1):
+        for step in range(steps - 1, -1, -1):
+            index = first + lane * steps + step
+            if index < 0 or path[index] == state:
+                state = before[lane]
+                break
+            path[index] = state
+            state = choices[step, state, lane]
+    return state
+
+
+def _best_path_in(model: HMM, stream: Stream, bands: list[Band]) -> Ints | None:
+    m, operator = model.n_states, model.transition.path_operator()
+    kind = np.uint8 if m <= 1 << 8 else np.uint16 if m <= 1 << 16 else np.uint32
+    choices = {band: np.empty((band.groups(band.steps), m, WIDTH), kind) for band in bands}
+
+    def advance(band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, int]:
+        tile, scores = band.tile(start, stop), entry.copy()
+        record = choices[band][band.groups(start) : band.groups(stop)]
+        return scores, extend_tile(
+            operator, stop - start, model.log_initial, tile.marks, tile.log_likelihood, scores, band.work, record
+        )
+
+    settled = settle(bands, advance, np.zeros(m))
+    if settled is None:
+        return None
+    if settled.total:
+        raise impossible(model, stream)
+    path = np.empty(len(stream.values), np.int64)
+    states = {band: np.argmax(scores, axis=0).reshape(-1) for band, scores in zip(bands, settled.exits, strict=True)}
+    last = int(states[bands[-1]][-1])
+    run_together(
+        lambda band: _walk_back(choices[band], band.first, band.steps, states[band], path), bands, threading.Event()
+    )
+    if bands[0].lanes > 1:
+        for band in reversed(bands):
+            last = _join_lanes(choices[band], band.first, last, states[band], path)
+    return path
+
+
+def best_path(model: HMM, stream: Stream) -> Ints:
+    """Return the likeliest states of every sequence in a stream."""
+    attempts = (_best_path_in(model, stream, bands) for bands in layouts(model, stream))
+    return next(path for path in attempts if path is not None)

@@ -1,0 +1,1 @@
+"""Learning: from data to a model, in batch and on a stream."""

@@ -1,0 +1,1 @@
+"""Models: immutable values that know nothing of data sets or files."""

@@ -1,0 +1,120 @@
+"""What inference and learning need from an emission family."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Container
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leanhmm.compute.arrays import Array, Floats, Ints
+from leanhmm.compute.layout import padded
+from leanhmm.compute.simd import WIDTH
+from leanhmm.errors import InputError
+
+
+def whole_below(values: Array, limit: float) -> Array:
+    """Return whether each value is missing, or a whole number from 0 up to but not including `limit`."""
+    accepted: Array = np.isnan(values) | ((values >= 0) & (values < limit) & (values == np.floor(values)))
+    return accepted
+
+
+class Emission(ABC):
+    """The law of an observation given the state. Immutable.
+
+    Kernels exchange tiles with a family: `values` is (groups, WIDTH) and per-state arrays are
+    (groups, states, WIDTH). NaN in `values` is a missing observation.
+    """
+
+    family: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def parameters(self) -> dict[str, Floats]:
+        """The constructor's arguments, by name. The first axis of each is the state."""
+
+    @property
+    def n_states(self) -> int:
+        return len(next(iter(self.parameters.values())))
+
+    def take(self, states: Ints) -> Self:
+        """Return the emission of the given states, in that order."""
+        return type(self)(**{name: values[states] for name, values in self.parameters.items()})
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return all(map(np.array_equal, self.parameters.values(), other.parameters.values()))
+
+    def __hash__(self) -> int:
+        return hash((self.family, self.n_states))
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Floats, ...]]:
+        return type(self), tuple(self.parameters.values())
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={np.array2string(values, precision=4, separator=', ', threshold=40)}"
+            for name, values in self.parameters.items()
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def log_density(self, values: ArrayLike) -> Floats:
+        """Return the (len(values), states) log-likelihoods of single observations."""
+        flat = np.asarray(values, dtype=np.float64).ravel()
+        tile = np.full(padded(len(flat)), np.nan)
+        tile[: len(flat)] = flat
+        out = np.empty((len(tile) // WIDTH, self.n_states, WIDTH))
+        if not self.fill_log_likelihood(tile.reshape(-1, WIDTH), out):
+            index = int(np.argmin(self.accepts(flat)))
+            raise InputError(f"the value {flat[index]:g} at index {index} is not {self.expects}")
+        return out.transpose(0, 2, 1).reshape(-1, self.n_states)[: len(flat)]
+
+    @property
+    @abstractmethod
+    def expects(self) -> str:
+        """What an observation must be, in words."""
+
+    @abstractmethod
+    def accepts(self, values: Array) -> Array:
+        """Return whether each value is a possible observation, or missing."""
+
+    @abstractmethod
+    def fill_log_likelihood(self, values: Floats, out: Floats) -> bool:
+        """Fill a tile with log-likelihoods, 0 for a missing value. Return whether all values were accepted."""
+
+    @abstractmethod
+    def statistics(self, values: Floats, weights: Floats) -> Floats:
+        """Return the (states, k) weighted sufficient statistics of a tile. They add and scale."""
+
+    @abstractmethod
+    def own_statistics(self) -> Floats:
+        """Return the statistics that one observation from each state has on average."""
+
+    def occupancy(self, statistics: Floats) -> Floats:
+        """Return each state's number of observations."""
+        return statistics[:, 0]
+
+    def rebased(self, statistics: Floats, gatherer: Self) -> Floats:
+        """Express statistics that another emission gathered as this one would have gathered them."""
+        return statistics
+
+    @abstractmethod
+    def reestimate(self, statistics: Floats, resolution: float, fixed: Container[str] = ()) -> Self:
+        """Return the likeliest emission for the statistics. A state with no weight stays as it is.
+
+        `resolution` is the distance between close but distinct observations; it bounds how narrow a state gets.
+        Parameters named in `fixed` keep their values.
+        """
+
+    @abstractmethod
+    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
+        """Draw one observation for each state given."""
+
+    @abstractmethod
+    def moments(self) -> tuple[Floats, Floats]:
+        """Return each state's mean and variance. For symbols, those of each symbol's indicator."""
+
+    def levels(self) -> Floats:
+        """Return the number by which fitted states are put in order."""
+        return self.moments()[0]

@@ -1,0 +1,110 @@
+"""Symbols from a finite alphabet."""
+
+from collections.abc import Container
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from leanhmm.compute.arrays import Array, Floats, Ints, log_of, normalised_rows
+from leanhmm.compute.elementary import count_or
+from leanhmm.compute.jit import inline, kernel
+from leanhmm.compute.simd import WIDTH, anywhere, load, store, where
+from leanhmm.models.checks import probability_rows
+from leanhmm.models.emissions.base import Emission, whole_below
+
+
+@inline
+def _read_symbols(values: Floats, group: int, n_symbols: int, symbols: Array) -> bool:
+    """Turn a group of values into table columns. Missing values get the column after the last symbol."""
+    value = load(values, (group, 0))
+    symbol = where(value == value, count_or(value, n_symbols, -1.0), n_symbols)
+    store(symbols, (0,), where(symbol < 0.0, n_symbols, symbol))
+    return not anywhere(symbol < 0.0)
+
+
+@kernel
+def _fill_log_likelihood(table: Floats, values: Floats, symbols: Array, out: Floats) -> bool:
+    for group in range(len(values)):
+        if not _read_symbols(values, group, table.shape[1] - 1, symbols):
+            return False
+        for state in range(len(table)):
+            for lane in range(WIDTH):
+                out[group, state, lane] = table[state, symbols[lane]]
+    return True
+
+
+@kernel
+def _add_statistics(values: Floats, weights: Floats, symbols: Array, out: Floats) -> None:
+    for group in range(len(values)):
+        _read_symbols(values, group, len(out) - 1, symbols)
+        for lane in range(WIDTH):
+            for state in range(out.shape[1]):
+                out[symbols[lane], state] += weights[group, state, lane]
+
+
+class Categorical(Emission):
+    """Symbols 0, 1, ..., n_symbols - 1.
+
+    Parameters
+    ----------
+    probs : (states, symbols) array
+        Each row is one state's distribution.
+    """
+
+    family = "categorical"
+
+    def __init__(self, probs: ArrayLike) -> None:
+        self._probs = probability_rows("probs", probs, "states", "symbols")
+        self._table = np.zeros((len(self._probs), self.n_symbols + 1))
+        self._table[:, :-1] = log_of(self._probs)
+
+    @property
+    def probs(self) -> Floats:
+        return self._probs
+
+    @property
+    def n_symbols(self) -> int:
+        return int(self._probs.shape[1])
+
+    @property
+    def parameters(self) -> dict[str, Floats]:
+        return {"probs": self._probs}
+
+    @property
+    def expects(self) -> str:
+        return f"a symbol of this model, which has the symbols 0 to {self.n_symbols - 1}"
+
+    def accepts(self, values: Array) -> Array:
+        return whole_below(values, self.n_symbols)
+
+    def fill_log_likelihood(self, values: Floats, out: Floats) -> bool:
+        return _fill_log_likelihood(self._table, values, np.empty(WIDTH, np.uint32), out)
+
+    def statistics(self, values: Floats, weights: Floats) -> Floats:
+        out = np.zeros(self._table.shape[::-1])
+        _add_statistics(values, weights, np.empty(WIDTH, np.uint32), out)
+        return out[:-1].T
+
+    def own_statistics(self) -> Floats:
+        return self._probs
+
+    def occupancy(self, statistics: Floats) -> Floats:
+        totals: Floats = statistics.sum(axis=1)
+        return totals
+
+    def reestimate(self, statistics: Floats, resolution: float, fixed: Container[str] = ()) -> Self:
+        return type(self)(normalised_rows(statistics, self._probs))
+
+    def sample(self, states: Ints, rng: np.random.Generator) -> Array:
+        symbols = np.empty(len(states), np.int64)
+        by_state = np.split(np.argsort(states, kind="stable"), np.cumsum(np.bincount(states))[:-1])
+        for probs, times in zip(self._probs, by_state, strict=False):
+            symbols[times] = rng.choice(self.n_symbols, len(times), p=probs)
+        return symbols
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return self._probs, self._probs * (1 - self._probs)
+
+    def levels(self) -> Floats:
+        return self._probs @ np.arange(self.n_symbols)

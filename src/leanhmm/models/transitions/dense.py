@@ -1,0 +1,210 @@
+"""Transitions stored as full matrices.
+
+The products are our own and not BLAS's. They are too small to repay a call, and BLAS's threads would
+compete with ours.
+"""
+
+import functools
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse
+
+from leanhmm.compute.arrays import Floats, Ints, aligned_empty, log_of, normalised_rows
+from leanhmm.compute.jit import implements, inline, kernel
+from leanhmm.compute.layout import get, is_narrow, is_wide, padded, put
+from leanhmm.compute.simd import WIDTH, fma, load, maximum, pack, store, where
+from leanhmm.models.transitions.base import Operator, Transition, extend_paths, push
+from leanhmm.models.transitions.sparse import Edges, Sparse, count_edges
+
+
+class Matrix(NamedTuple):
+    """A matrix in both orders, with rows padded to whole packs."""
+
+    by_input: Floats  # (inputs, outputs)
+    by_output: Floats  # (outputs, inputs)
+
+    @classmethod
+    def of(cls, matrix: Floats) -> Self:
+        return cls(_with_padding(matrix), _with_padding(matrix.T))
+
+
+def _with_padding(matrix: Floats) -> Floats:
+    result = aligned_empty(len(matrix), padded(matrix.shape[1]))
+    result[:, : matrix.shape[1]] = matrix
+    result[:, matrix.shape[1] :] = 0
+    return result
+
+
+@inline
+def _multiply(left: Floats, right: Floats, out: Floats, adding: bool) -> None:
+    """Set `out` to left @ right, or add that to it. Four rows at a time share each load from `right`."""
+    rows, zero = len(left), pack(0.0)
+    for column in range(0, right.shape[1], WIDTH):
+        for row in range(0, rows - 3, 4):
+            a = b = c = d = zero
+            if adding:
+                a, b = load(out, (row, column)), load(out, (row + 1, column))
+                c, d = load(out, (row + 2, column)), load(out, (row + 3, column))
+            for k in range(len(right)):
+                shared = load(right, (k, column))
+                a, b = fma(shared, left[row, k], a), fma(shared, left[row + 1, k], b)
+                c, d = fma(shared, left[row + 2, k], c), fma(shared, left[row + 3, k], d)
+            store(out, (row, column), a)
+            store(out, (row + 1, column), b)
+            store(out, (row + 2, column), c)
+            store(out, (row + 3, column), d)
+        for row in range(rows - rows % 4, rows):
+            a = load(out, (row, column)) if adding else zero
+            for k in range(len(right)):
+                a = fma(load(right, (k, column)), left[row, k], a)
+            store(out, (row, column), a)
+
+
+def _wide(matrix: Operator, vector: Operator, *_: Operator) -> bool:
+    return matrix.instance_class is Matrix and is_wide(vector)
+
+
+def _narrow(matrix: Operator, vector: Operator, *_: Operator) -> bool:
+    return matrix.instance_class is Matrix and is_narrow(vector)
+
+
+@implements(push, _wide)
+def _push_across_lanes(matrix: Matrix, source: Floats, out: Floats, scratch: Floats) -> None:
+    _multiply(matrix.by_output, source[: len(matrix.by_input)], out, False)
+
+
+@implements(push, _narrow)
+def _push_across_states(matrix: Matrix, source: Floats, out: Floats, scratch: Floats) -> None:
+    rows = matrix.by_input
+    for column in range(0, rows.shape[1], WIDTH):
+        total = pack(0.0)
+        for k in range(len(rows)):
+            total = fma(load(rows, (k, column)), source[k], total)
+        store(out, (column,), total)
+
+
+@implements(extend_paths, _wide)
+def _extend_across_lanes(logs: Matrix, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
+    n = len(logs.by_output)
+    for first in range(0, n, 2):
+        second = min(first + 1, n - 1)
+        best_first = best_second = pack(-math.inf)
+        choice_first = choice_second = source = pack(0.0)
+        for k in range(n):
+            shared, source = get(scores, k), pack(k)
+            score = shared + logs.by_output[first, k]
+            choice_first, best_first = where(score > best_first, source, choice_first), maximum(score, best_first)
+            score = shared + logs.by_output[second, k]
+            choice_second = where(score > best_second, source, choice_second)
+            best_second = maximum(score, best_second)
+        put(out, first, best_first + get(emitted, first))
+        put(out, second, best_second + get(emitted, second))
+        put(choices, first, choice_first)
+        put(choices, second, choice_second)
+
+
+@implements(extend_paths, _narrow)
+def _extend_across_states(logs: Matrix, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
+    rows = logs.by_input
+    for column in range(0, rows.shape[1], WIDTH):
+        best, choice = pack(-math.inf), pack(0.0)
+        for k in range(len(rows)):
+            score = load(rows, (k, column)) + scores[k]
+            choice, best = where(score > best, k, choice), maximum(score, best)
+        store(out, (column,), best + load(emitted, (column,)))
+        store(choices, (column,), choice)
+
+
+@kernel
+def _sum_outer_products(before: Floats, after: Floats, turned: Floats, total: Floats) -> None:
+    for group in range(len(before)):
+        for lane in range(WIDTH):
+            for state in range(after.shape[1]):
+                turned[lane, state] = after[group, state, lane]
+        _multiply(before[group], turned, total, True)
+
+
+_FEW_STATES = 20  # With fewer, the packs of a matrix product would be mostly padding.
+
+
+@functools.cache
+def _every_edge(rows: int, columns: int) -> Edges:
+    return Edges.of(scipy.sparse.csr_array(np.ones((rows, columns))))
+
+
+class Dense(Transition):
+    """A matrix of probabilities, stored whole. Takes over `matrix`."""
+
+    def __init__(self, matrix: Floats) -> None:
+        self._matrix = matrix
+        self._mostly_zero = bool(5 * np.count_nonzero(matrix) < matrix.size)
+
+    @property
+    def n_states(self) -> int:
+        return len(self._matrix)
+
+    @property
+    def cost(self) -> int:
+        return self._edges.cost if self._mostly_zero else self._matrix.size
+
+    def tocsr(self) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array(self._matrix)
+
+    def toarray(self) -> Floats:
+        return self._matrix.copy()
+
+    @functools.cached_property
+    def _edges(self) -> Sparse:
+        return Sparse(self.tocsr())
+
+    @functools.cached_property
+    def _forward(self) -> Matrix:
+        return Matrix.of(self._matrix)
+
+    @functools.cached_property
+    def _logs(self) -> Matrix:
+        return Matrix.of(log_of(self._matrix))
+
+    def operator(self, *, backward: bool, in_logs: bool) -> Operator:
+        if in_logs or self._mostly_zero:
+            return self._edges.operator(backward=backward, in_logs=in_logs)
+        return Matrix(self._forward.by_output, self._forward.by_input) if backward else self._forward
+
+    def path_operator(self) -> Operator:
+        return self._edges.path_operator() if self._mostly_zero else self._logs
+
+    def count(self, before: Floats, after: Floats, *, in_logs: bool) -> Floats:
+        rows, columns = self._matrix.shape
+        if in_logs or self._mostly_zero:
+            counts = np.zeros((rows, columns))
+            counts[self._matrix > 0] = self._edges.count(before, after, in_logs=in_logs)
+            return counts
+        if columns < _FEW_STATES:
+            counts = np.zeros((rows, columns))
+            count_edges(_every_edge(rows, columns)._replace(weights=self._matrix.ravel()), before, after, counts.ravel())
+            return counts
+        work = aligned_empty(WIDTH + rows, padded(columns))
+        work.fill(0)
+        _sum_outer_products(before, after, work[:WIDTH], work[WIDTH:])
+        return work[WIDTH:, :columns] * self._matrix
+
+    def own_counts(self) -> Floats:
+        return self._matrix.copy()
+
+    def departures(self, counts: Floats) -> Floats:
+        totals: Floats = counts.sum(axis=1)
+        return totals
+
+    def per_count(self, by_origin: Floats) -> Floats:
+        return by_origin[:, None]
+
+    def counts_of(self, matrix: Floats) -> Floats:
+        return np.where(self._matrix > 0, matrix, 0.0)
+
+    def reestimate(self, counts: Floats) -> Self:
+        return type(self)(normalised_rows(counts, self._matrix))
+
+    def walk(self, first: int, draws: Floats, row_of: Ints | None = None) -> Ints:
+        return self._edges.walk(first, draws, row_of)
