@@ -1,18 +1,23 @@
 """What the benchmarks share: a clock, test models, and the peers' side of each task."""
 
+import logging
 import os
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
 
 import leanhmm as lh
 
+logging.getLogger("hmmlearn").setLevel(logging.ERROR)
+warnings.filterwarnings("ignore", module="hmmlearn")
 
-def best_time(call, seconds=0.5, most=200):
+
+def best_time(call, seconds=0.4, most=200):
     """Return the shortest of several warm calls, and a call's result."""
     result, times = call(), []
-    while len(times) < 2 or (sum(times) < seconds and len(times) < most):
+    while not times or (sum(times) < seconds and len(times) < most):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leanhmm.compute.arrays import Array, Floats, Ints, aligned_empty
-from leanhmm.compute.jit import kernel
+from leanhmm.compute.arrays import Array, Floats, Ints
+from leanhmm.compute.jit import inline, kernel
 from leanhmm.compute.layout import padded, unsigned
+from leanhmm.compute.scratch import Scratch
 from leanhmm.compute.simd import WIDTH
 from leanhmm.compute.threads import thread_count
+from leanhmm.compute.transpose import turn
 from leanhmm.inference.sequences import Stream
 from leanhmm.models.hmm import HMM
 
@@ -23,19 +25,24 @@ FIRST, LAST, PADDING = 1, 2, 4
 
 _SHORTEST_LANE = 64
 _MOST_WIDE_STATES = 1 << 14  # Past this, one step of a wide band no longer fits any cache.
-_WORK_FOR_A_THREAD = 12_000_000  # Multiplications. Less is over before another thread has woken.
-_TILE_NUMBERS = 1 << 17
-_TURN = 32  # Steps transposed at a time, so that both sides stay in the first cache.
+_WORK_FOR_A_THREAD = 10_000_000  # Multiplications. Less is over before another thread has woken.
+_TILE_NUMBERS = 1 << 16
+
+
+@inline
+def _padded_lanes(first: int, stride: int, lanes: int) -> int:
+    """Return how many lanes of a tile begin before the stream does."""
+    return min(max(-(first // stride), 0), lanes)
 
 
 @kernel
 def _gather(source: Array, first: int, stride: int, lanes: int, steps: int, values: Floats) -> None:
-    for block in range(0, steps, _TURN):
-        stop = min(block + _TURN, steps)
-        for lane in range(lanes):
-            origin = first + lane * stride
-            for step in range(max(block, -origin), stop):
-                values[unsigned(step * lanes + lane)] = source[unsigned(origin + step)]
+    padded_lanes = _padded_lanes(first, stride, lanes)
+    for lane in range(padded_lanes):
+        origin = first + lane * stride
+        for step in range(max(0, -origin), steps):
+            values[unsigned(step * lanes + lane)] = source[unsigned(origin + step)]
+    turn(source, first + padded_lanes * stride, stride, lanes - padded_lanes, steps, values, padded_lanes, lanes)
 
 
 @kernel
@@ -62,17 +69,18 @@ def _mark(bounds: Ints, first: int, stride: int, lanes: int, steps: int, values:
 
 
 @kernel
-def _scatter(tile: Floats, first: int, stride: int, lanes: int, steps: int, out: Floats) -> None:
-    columns = out.shape[1]
-    turn = max(1, 4 * _TURN // columns)
-    for block in range(0, steps, turn):
-        for lane in range(lanes):
-            origin = first + lane * stride
-            for step in range(max(block, -origin), min(block + turn, steps)):
-                sample, row = unsigned(step * lanes + lane), unsigned(origin + step)
-                group, slot = sample // unsigned(WIDTH), sample % unsigned(WIDTH)
-                for column in range(columns):
-                    out[row, column] = tile[group, column, slot]
+def scatter(tile: Array, columns: int, first: int, stride: int, lanes: int, steps: int, out: Array) -> None:
+    """Copy a flat tile of results into the flat (samples, columns) array of the whole stream."""
+    # A wide tile is a (steps x columns, lanes) matrix, and each group of a narrow one is (columns, steps).
+    padded_lanes, size = _padded_lanes(first, stride, lanes), steps * columns
+    for lane in range(padded_lanes):
+        origin = (first + lane * stride) * columns
+        for row in range(max(0, -origin), size):
+            out[unsigned(origin + row)] = tile[unsigned(row * WIDTH + lane)]
+    for step in range(0, steps, steps if lanes > 1 else WIDTH):
+        rows, width = (size, lanes - padded_lanes) if lanes > 1 else (columns, min(WIDTH, steps - step))
+        origin = (first + padded_lanes * stride + step) * columns
+        turn(tile, step * columns + padded_lanes, WIDTH, rows, width, out, origin, (stride if lanes > 1 else 1) * columns)
 
 
 class Tile(NamedTuple):
@@ -93,16 +101,16 @@ class Band:
         self._emission = model.emission
         self._n = n = model.transition.n_inner
         # With many states a tile outgrows the cache anyway, and a longer one saves work that is done per tile.
-        groups = max(_TILE_NUMBERS // (n * WIDTH), min(32, 8 * _TILE_NUMBERS // (n * WIDTH)), 1)
+        groups = max(_TILE_NUMBERS // (n * WIDTH), min(32, 16 * _TILE_NUMBERS // (n * WIDTH)), 1)
         self.longest_tile = min(groups * WIDTH // lanes, steps)
         self._groups = self.groups(self.longest_tile)
         self._source = stream.values.view()
         self._source.flags.writeable = False  # One compiled kernel then serves both kinds of array.
-        self._values = np.empty(self._groups * WIDTH)
+        self.scratch = Scratch()
+        self._values, self.evidence = self.scratch.take(2, self._groups * WIDTH)
         self._marks = np.empty(self._groups * WIDTH, np.uint8)
-        self.evidence = np.empty(self._groups * WIDTH)
         self._buffers: dict[str, Floats] = {}
-        self.work = aligned_empty(4, n, WIDTH) if lanes > 1 else aligned_empty(4, padded(n))
+        self.work = self.scratch.take(3, n, WIDTH) if lanes > 1 else self.scratch.take(3, padded(n))
 
     def groups(self, steps: int) -> int:
         return padded(steps * self.lanes) // WIDTH
@@ -110,7 +118,7 @@ class Band:
     def buffer(self, name: str, groups: int) -> Floats:
         """Return the tile-sized scratch array of this name."""
         if name not in self._buffers:
-            self._buffers[name] = aligned_empty(self._groups, self._n, WIDTH)
+            self._buffers[name] = self.scratch.take(self._groups, self._n, WIDTH)
         return self._buffers[name][:groups]
 
     def by_step(self, flat: Array) -> Array:
@@ -135,14 +143,15 @@ class Band:
 
     def scatter(self, tile: Tile, results: Floats, out: Array) -> None:
         """Copy (groups, columns, WIDTH) results to their rows in the stream's (samples, columns) array."""
-        _scatter(results, self.first + tile.start, self.steps, self.lanes, tile.stop - tile.start, out)
+        first, steps = self.first + tile.start, tile.stop - tile.start
+        scatter(results.ravel(), results.shape[1], first, self.steps, self.lanes, steps, out.ravel())
 
 
-def layouts(model: HMM, stream: Stream) -> Iterator[list[Band]]:
+def layouts(model: HMM, stream: Stream, sweeps: int = 1) -> Iterator[list[Band]]:
     """Yield the ways to lay out a stream, fastest first. The last has no seams, and so always works."""
     length, n = len(stream.values), model.transition.n_inner
     if length >= WIDTH * _SHORTEST_LANE and n <= _MOST_WIDE_STATES:
-        work = length * (model.transition.cost + 30 * n)
+        work = sweeps * length * (model.transition.cost + 30 * n)
         count = max(1, min(thread_count(), work // _WORK_FOR_A_THREAD, length // (WIDTH * _SHORTEST_LANE)))
         steps = -(-length // (count * WIDTH)) | 1  # Odd, so that the lanes do not share cache sets.
         padding = count * WIDTH * steps - length

@@ -59,7 +59,9 @@ def _run_smoother(model: HMM, stream: Stream, sink: Sink) -> None:
 
 def _for_each_sequence(model: HMM, y: Any, compute: Callable[[Stream], Array]) -> Any:
     require_model("model", model)
-    results = [result for stream in iter_streams(y) for result in stream.split(compute(stream))]
+    results = []
+    for stream in iter_streams(y):
+        results += stream.split(compute(stream))
     return results if is_list_of_sequences(y) else results[0]
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leanhmm.compute.arrays import Floats, aligned_empty
+from leanhmm.compute.arrays import Floats
 from leanhmm.compute.simd import WIDTH
 from leanhmm.errors import ImpossibleDataError
 from leanhmm.inference.bands import Band, Tile, layouts
@@ -39,8 +39,8 @@ class Smoothed(NamedTuple):
 class Sweeper:
     """Runs one model over tiles, in scaled arithmetic where that is safe and in logs elsewhere."""
 
-    def __init__(self, model: HMM, log_start: Floats | None = None) -> None:
-        self.model = model
+    def __init__(self, model: HMM, log_start: Floats | None = None, *, itemised: bool = False) -> None:
+        self.model, self._itemised = model, itemised
         self._starts = np.zeros((2, 2, len(model.initial)))  # Forward and backward; plain and in logs.
         self._starts[0, 1] = model.log_initial if log_start is None else log_start
         np.exp(self._starts[:, 1], out=self._starts[:, 0])
@@ -61,7 +61,7 @@ class Sweeper:
             entry,
             leaving,
             band.work,
-            band.by_step(band.evidence),
+            band.by_step(band.evidence if self._itemised else band.evidence[:0]),
             filtered,
             band.buffer("smoothed", groups) if backward else filtered,
             band.buffer("following", groups) if task == COUNT else filtered,
@@ -107,7 +107,7 @@ def forward(
     evidence : (samples,)
         Receives each sample's log-likelihood given the earlier ones.
     """
-    sweeper = Sweeper(model, log_start)
+    sweeper = Sweeper(model, log_start, itemised=evidence is not None)
 
     def advance(band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, float]:
         tile = band.tile(start, stop)
@@ -151,8 +151,8 @@ class _Smoother:
         self._kept_in_logs: dict[tuple[Band, int], bool] = {}
         n, groups = len(sweeper.model.initial), bands[0].groups(bands[0].steps)
         size = groups * n * WIDTH
-        keeps = size <= (_KEPT_NUMBERS if n >= 16 or bands[0].lanes == 1 else _KEPT_NUMBERS // 16)
-        self._kept = {band: aligned_empty(groups, n, WIDTH) for band in bands} if keeps else {}
+        keeps = size <= (_KEPT_NUMBERS if n >= 48 or bands[0].lanes == 1 else _KEPT_NUMBERS // 8)
+        self._kept = {band: band.scratch.take(groups, n, WIDTH) for band in bands} if keeps else {}
 
     def _room(self, band: Band, tile: Tile) -> Floats:
         if not self._kept:
@@ -210,7 +210,7 @@ def forward_backward(
     sweeper, guess = Sweeper(model, log_start), uniform_message(len(model.initial))
     if future is not None:
         stream = stream._replace(bounds=stream.bounds[:-1])
-    for bands in layouts(model, stream):
+    for bands in layouts(model, stream, sweeps=3):
         smoother = _Smoother(sweeper, bands, COUNT if pairs else SMOOTH, collect)
         past = settle(bands, smoother.forward, guess, for_both_ways=True)
         if past is None:

@@ -57,9 +57,14 @@ def cut_tiles(band: Band, *, for_both_ways: bool) -> list[int] | range:
     size = max(16, min(band.longest_tile // 8, band.steps // 8))
     while size < band.longest_tile and ramp[-1] + size < reach:
         ramp.append(ramp[-1] + size)
-        size *= 3
+        size *= 2
     closing = [band.steps - cut for cut in reversed(ramp)] if for_both_ways else [band.steps]
     return [*ramp[:-1], *range(ramp[-1], closing[0], band.longest_tile), *closing]
+
+
+def _stage(numbered_tile: tuple[int, Any]) -> int:
+    number = numbered_tile[0]
+    return min(number, number.bit_length() + 2)
 
 
 class _Run:
@@ -73,7 +78,7 @@ class _Run:
 
     def travel(self, advance: Advance, tiles: Callable[[], Any], failed: threading.Event) -> None:
         message = self.entry
-        for stage, spans in itertools.groupby(enumerate(tiles(), 1), lambda tile: tile[0].bit_length()):
+        for stage, spans in itertools.groupby(enumerate(tiles(), 1), _stage):
             total = None
             for _, (start, stop) in spans:
                 if failed.is_set():
@@ -103,17 +108,18 @@ def settle(
         order = range(len(cuts) - 2, -1, -1) if backward else range(len(cuts) - 1)
         return ((cuts[tile], min(cuts[tile + 1], steps)) for tile in order)
 
-    failed = threading.Event()
     if bands[0].lanes == 1:
-        runs = [_Run(bands[0], entry)]
-        runs[0].travel(advance, tiles, failed)
-        return _settled(runs)
+        total = None
+        for start, stop in tiles():
+            entry, result = advance(bands[0], start, stop, entry)
+            total = result if total is None else total + result
+        return Settled(total, [entry])
 
     # The guess rules out no state, so it cannot make possible data look impossible.
     guesses = np.full((len(entry), len(bands) * WIDTH), -math.log(len(entry)))
     guesses[:, -1 if backward else 0] = entry
     pending = runs = [_Run(band, guess) for band, guess in zip(bands, _by_band(guesses), strict=True)]
-    typical_gap = math.inf
+    typical_gap, failed = math.inf, threading.Event()
     for rounds in range(1, _MOST_ROUNDS + 1):
         run_together(lambda run: run.travel(advance, tiles, failed), pending, failed)
         exits = [run.exit for run in runs]
@@ -127,7 +133,8 @@ def settle(
                 run.entry = true_entry
                 pending.append(run)
         if not pending:
-            return _settled(runs)
+            results = (result for run in runs for result in run.results.values())
+            return Settled(functools.reduce(operator.add, results), exits)
         if rounds > 1:
             before, typical_gap = typical_gap, float(np.median([run.gaps for run in runs]))
             if typical_gap > _TOLERANCE and not typical_gap < min(before, 30) / 30:
@@ -137,8 +144,3 @@ def settle(
 
 def _by_band(messages: Floats) -> list[Floats]:
     return [messages[:, lane : lane + WIDTH].copy() for lane in range(0, messages.shape[1], WIDTH)]
-
-
-def _settled(runs: list[_Run]) -> Settled:
-    results = (result for run in runs for result in run.results.values())
-    return Settled(functools.reduce(operator.add, results), [run.exit for run in runs])

@@ -56,6 +56,9 @@ class Stream(NamedTuple):
 
     def split(self, results: Array) -> list[Array]:
         """Cut one result for each sample into one array for each sequence."""
+        count = len(self.bounds) - 1
+        if count > 100 and not np.diff(self.bounds, 2).any():  # Iterating is three times as fast as slicing.
+            return list(results.reshape(count, -1, *results.shape[1:]))
         return [results[start:stop] for start, stop in itertools.pairwise(self.bounds.tolist())]
 
 
@@ -112,9 +115,8 @@ def iter_streams(y: Any) -> Iterator[Stream]:
 
 
 def _are_plain(sequences: Any) -> bool:
-    """Whether all are 1-D arrays of plain numbers. With many short ones, a Python loop would dominate."""
+    """Whether all are 1-D arrays. With many short ones, a Python loop would dominate."""
     return (
         set(map(type, sequences)) == {np.ndarray}
         and set(map(attrgetter("ndim"), sequences)) == {1}
-        and set(map(attrgetter("dtype"), sequences)) <= _READ_AS_THEY_ARE
     )

@@ -42,15 +42,13 @@ def _log_sum(vector: Floats, n: int) -> Number:
 
 
 @inline
-def _absorb_scaled(predicted: Floats, emitted: Floats, shift: Number, out: Floats) -> Number:
+def _absorb_scaled(predicted: Floats, scale: Number, emitted: Floats, shift: Number, out: Floats) -> Number:
+    """Leaves `out` unnormalised. The next step divides, which takes the division off the critical path."""
     total = constant(out, 0.0)
     for state in range(len(emitted)):
-        joint = get(predicted, state) * exp(get(emitted, state) - shift)
+        joint = get(predicted, state) * (scale * exp(get(emitted, state) - shift))
         put(out, state, joint)
         total += joint
-    scale = 1.0 / total
-    for state in range(len(emitted)):
-        put(out, state, get(out, state) * scale)
     return total
 
 
@@ -90,9 +88,9 @@ def _smooth_in_logs(filtered: Floats, future: Floats, ends: Truth, pairs: bool, 
 
 
 @inline
-def _copy(source: Floats, out: Floats) -> None:
+def _copy(source: Floats, scale: Number, out: Floats) -> None:
     for state in range(len(out)):
-        put(out, state, get(source, state))
+        put(out, state, get(source, state) * scale)
 
 
 @kernel
@@ -121,7 +119,7 @@ def sweep(
     entry, leaving : vectors
         The logarithm of the absorbed vector before the tile, and after it.
     evidence : one number a sample
-        Receives the log-likelihood of each sample given the earlier ones.
+        Receives the log-likelihood of each sample given the earlier ones. Empty if that is not wanted.
     filtered, smoothed, following : tiles
         FILTER writes `filtered`, in the sweep's arithmetic. SMOOTH reads it and writes `smoothed`, as
         probabilities. COUNT also makes filtered[t, i] * A[i, j] * following[t, j] the probability of a jump.
@@ -130,7 +128,8 @@ def sweep(
     current, predicted, scratch = work[0], work[1], work[2]
     for state in range(n):
         put(current, state, get(entry, state) if in_logs else exp(get(entry, state)))
-    score = shift = log_total = constant(entry, 0.0)
+    score = shift = constant(entry, 0.0)
+    total = scale = earlier_scale = pending = one = constant(entry, 1.0)  # In logs they stay 1.
     step = 0
     for count in range(steps):
         step = steps - 1 - count if backward else count
@@ -141,7 +140,7 @@ def sweep(
             lowest = minimum(get(predicted, state), lowest)
         if anywhere(restarts):
             for state in range(n):
-                put(predicted, state, where(restarts, start[int(in_logs), state], get(predicted, state)))
+                put(predicted, state, where(restarts, start[int(in_logs), state] * total, get(predicted, state)))
 
         if backward:
             past, out = step_of(entry, filtered, step), step_of(entry, smoothed, step)
@@ -150,30 +149,35 @@ def sweep(
             else:
                 _smooth_scaled(past, predicted, restarts, task == COUNT, out)
             if task == COUNT:
-                _copy(current, step_of(entry, following, step))
+                _copy(current, one, step_of(entry, following, step))
 
         emitted = step_of(entry, log_likelihood, step)
         shift = largest(emitted, n)
         if in_logs:
-            log_total = _absorb_in_logs(predicted, emitted, shift, current)
+            gained = shift + _absorb_in_logs(predicted, emitted, shift, current)
         else:
-            total = _absorb_scaled(predicted, emitted, shift, current)
-            if anywhere(minimum(where(restarts, 1.0, lowest), total) < _SAFE):
+            total, earlier_scale = _absorb_scaled(predicted, scale, emitted, shift, current), scale
+            if anywhere(minimum(where(restarts, 1.0, lowest * scale), total) < _SAFE):
                 return math.nan
-            log_total = log(total)
-        if not backward:
-            put(evidence, step, shift + log_total)
-            score += shift + log_total
+            scale = 1.0 / total
+            if backward:
+                continue
+            gained, pending = shift, pending * total  # One logarithm serves many steps.
+            if len(evidence) or anywhere(pending < _SAFE):
+                gained, pending = shift + log(pending), one
+        score += gained
+        if len(evidence):
+            put(evidence, step, gained)
         if task == FILTER:
-            _copy(current, step_of(entry, filtered, step))
+            _copy(current, scale, step_of(entry, filtered, step))
 
     if in_logs:
-        _copy(current, leaving)
+        _copy(current, one, leaving)
     else:  # Rebuilt from the prediction, so that components which were dropped keep their true size.
         restarts = has_flag(get(marks, step), LAST if backward else FIRST)
         emitted = step_of(entry, log_likelihood, step)
         for state in range(n):
-            before = where(restarts, start[1, state], log(get(predicted, state)))
-            put(leaving, state, before + (get(emitted, state) - shift) - log_total)
-    result: float = lane_sum(score)
+            before = where(restarts, start[1, state], log(get(predicted, state) * earlier_scale))
+            put(leaving, state, before + (get(emitted, state) - shift) - log(total))
+    result: float = lane_sum(score + log(pending))
     return result

@@ -10,7 +10,7 @@ from leanhmm.compute.jit import kernel
 from leanhmm.compute.layout import constant, get, put, step_of, unsigned
 from leanhmm.compute.simd import WIDTH, anywhere, has_flag, maximum, where
 from leanhmm.compute.threads import run_together
-from leanhmm.inference.bands import FIRST, Band, layouts
+from leanhmm.inference.bands import FIRST, Band, layouts, scatter
 from leanhmm.inference.passes import impossible
 from leanhmm.inference.seams import settle
 from leanhmm.inference.sequences import Stream
@@ -65,15 +65,18 @@ def extend_tile(
 
 
 @kernel
-def _walk_back(choices: Array, first: int, steps: int, states: Ints, path: Ints) -> None:
+def _walk_back(choices: Array, first: int, steps: int, states: Ints, strip: Ints, path: Ints) -> None:
     """Follow every lane back from `states`, leaving there the state just before each lane."""
     lanes = len(states)
-    for step in range(steps - 1, -1, -1):
-        for lane in range(lanes):
-            sample, index, state = unsigned(step * lanes + lane), first + lane * steps + step, states[lane]
-            if index >= 0:
-                path[unsigned(index)] = state
-            states[lane] = choices[sample // unsigned(WIDTH), unsigned(state), sample % unsigned(WIDTH)]
+    for stop in range(steps, 0, -(len(strip) // lanes)):
+        start = max(stop - len(strip) // lanes, 0)
+        for step in range(stop - 1, start - 1, -1):
+            group, slot = unsigned(step * lanes // WIDTH), step * lanes % WIDTH
+            for lane in range(lanes):
+                state = unsigned(states[unsigned(lane)])
+                strip[unsigned((step - start) * lanes + lane)] = state
+                states[unsigned(lane)] = choices[group, state, unsigned(slot + lane)]
+        scatter(strip, 1, first + start, steps, lanes, stop - start, path)
 
 
 @kernel
@@ -111,9 +114,11 @@ def _best_path_in(model: HMM, stream: Stream, bands: list[Band]) -> Ints | None:
     path = np.empty(len(stream.values), np.int64)
     states = {band: np.argmax(scores, axis=0).reshape(-1) for band, scores in zip(bands, settled.exits, strict=True)}
     last = int(states[bands[-1]][-1])
-    run_together(
-        lambda band: _walk_back(choices[band], band.first, band.steps, states[band], path), bands, threading.Event()
-    )
+
+    def walk_back(band: Band) -> None:
+        _walk_back(choices[band], band.first, band.steps, states[band], np.empty(128 * WIDTH, np.int64), path)
+
+    run_together(walk_back, bands, threading.Event())
     if bands[0].lanes > 1:
         for band in reversed(bands):
             last = _join_lanes(choices[band], band.first, last, states[band], path)

@@ -14,9 +14,10 @@ import scipy.sparse
 from leanhmm.compute.arrays import Floats, Ints, aligned_empty, log_of, normalised_rows
 from leanhmm.compute.jit import implements, inline, kernel
 from leanhmm.compute.layout import get, is_narrow, is_wide, padded, put
-from leanhmm.compute.simd import WIDTH, fma, load, maximum, pack, store, where
+from leanhmm.compute.simd import WIDTH, fma, lane_sum, load, maximum, pack, store, where
+from leanhmm.compute.transpose import turn
 from leanhmm.models.transitions.base import Operator, Transition, extend_paths, push
-from leanhmm.models.transitions.sparse import Edges, Sparse, count_edges
+from leanhmm.models.transitions.sparse import Sparse
 
 
 class Matrix(NamedTuple):
@@ -118,20 +119,37 @@ def _extend_across_states(logs: Matrix, scores: Floats, emitted: Floats, out: Fl
 
 
 @kernel
-def _sum_outer_products(before: Floats, after: Floats, turned: Floats, total: Floats) -> None:
+def _sum_outer_products(before: Floats, after: Floats, turned: Floats, flat_turned: Floats, total: Floats) -> None:
+    """Add each sample's outer product to `total`, vectorised across states. `after` is flat."""
+    n = len(after) // (len(before) * WIDTH)
     for group in range(len(before)):
-        for lane in range(WIDTH):
-            for state in range(after.shape[1]):
-                turned[lane, state] = after[group, state, lane]
+        turn(after, group * n * WIDTH, WIDTH, n, WIDTH, flat_turned, 0, turned.shape[1])
         _multiply(before[group], turned, total, True)
 
 
-_FEW_STATES = 20  # With fewer, the packs of a matrix product would be mostly padding.
+@kernel
+def _sum_inner_products(before: Floats, after: Floats, total: Floats) -> None:
+    """The same sum, vectorised across samples, two rows and two columns at a time."""
+    rows, columns = before.shape[1], after.shape[1]
+    chunk = max(256 // columns, 16)
+    for first in range(0, len(before), chunk):
+        for i in range(0, rows, 2):
+            for j in range(0, columns, 2):
+                next_i, next_j = min(i + 1, rows - 1), min(j + 1, columns - 1)
+                a = b = c = d = pack(0.0)
+                for group in range(first, min(first + chunk, len(before))):
+                    left, right = load(after, (group, j, 0)), load(after, (group, next_j, 0))
+                    weight = load(before, (group, i, 0))
+                    a, b = fma(weight, left, a), fma(weight, right, b)
+                    weight = load(before, (group, next_i, 0))
+                    c, d = fma(weight, left, c), fma(weight, right, d)
+                total[i, j] += lane_sum(a)
+                total[i, j + 1] += lane_sum(b)
+                total[i + 1, j] += lane_sum(c)
+                total[i + 1, j + 1] += lane_sum(d)
 
 
-@functools.cache
-def _every_edge(rows: int, columns: int) -> Edges:
-    return Edges.of(scipy.sparse.csr_array(np.ones((rows, columns))))
+_FEW_STATES = 16  # With fewer, packs that run across states would be mostly padding.
 
 
 class Dense(Transition):
@@ -182,13 +200,14 @@ class Dense(Transition):
             counts[self._matrix > 0] = self._edges.count(before, after, in_logs=in_logs)
             return counts
         if columns < _FEW_STATES:
-            counts = np.zeros((rows, columns))
-            count_edges(_every_edge(rows, columns)._replace(weights=self._matrix.ravel()), before, after, counts.ravel())
-            return counts
-        work = aligned_empty(WIDTH + rows, padded(columns))
-        work.fill(0)
-        _sum_outer_products(before, after, work[:WIDTH], work[WIDTH:])
-        return work[WIDTH:, :columns] * self._matrix
+            total = np.zeros((rows + 1, columns + 1))
+            _sum_inner_products(before, after, total)
+        else:
+            work = aligned_empty(WIDTH + rows, padded(columns))
+            work.fill(0)
+            total = work[WIDTH:]
+            _sum_outer_products(before, after.ravel(), work[:WIDTH], work[:WIDTH].ravel(), total)
+        return total[:rows, :columns] * self._matrix
 
     def own_counts(self) -> Floats:
         return self._matrix.copy()

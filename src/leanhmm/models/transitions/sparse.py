@@ -84,7 +84,7 @@ _GROUPS_AT_ONCE = 32  # Every edge rereads its two rows, so take few enough samp
 
 
 @kernel
-def count_edges(rows: Edges, before: Floats, after: Floats, counts: Floats) -> None:
+def _count(rows: Edges, before: Floats, after: Floats, counts: Floats) -> None:
     """Add each edge's expected number of jumps to `counts`."""
     for first in range(0, len(before), _GROUPS_AT_ONCE):
         for source in range(len(rows.starts) - 1):
@@ -182,7 +182,7 @@ class Sparse(Transition):
         if in_logs:
             _count_in_logs(self._log_rows, before, after, counts)
         else:
-            count_edges(self._rows, before, after, counts)
+            _count(self._rows, before, after, counts)
         return counts
 
     def own_counts(self) -> Floats:
