@@ -41,9 +41,9 @@ class Sweeper:
 
     def __init__(self, model: HMM, log_start: Floats | None = None, *, itemised: bool = False) -> None:
         self.model, self._itemised = model, itemised
-        self._starts = np.zeros((2, 2, len(model.initial)))  # Forward and backward; plain and in logs.
-        self._starts[0, 1] = model.log_initial if log_start is None else log_start
-        np.exp(self._starts[:, 1], out=self._starts[:, 0])
+        self.starts = np.zeros((2, 2, len(model.initial)))  # Forward and backward; plain and in logs.
+        self.starts[0, 1] = model.log_initial if log_start is None else log_start
+        np.exp(self.starts[:, 1], out=self.starts[:, 0])
 
     def sweep(
         self, band: Band, tile: Tile, task: int, in_logs: bool, entry: Floats, filtered: Floats
@@ -55,7 +55,7 @@ class Sweeper:
             in_logs,
             task,
             tile.stop - tile.start,
-            self._starts[int(backward)],
+            self.starts[int(backward)],
             tile.marks,
             tile.log_likelihood,
             entry,
@@ -82,6 +82,11 @@ class Sweeper:
 def _outcome(settled: Settled, total: Any = None) -> Outcome:
     last = settled.exits[-1]
     return Outcome(settled.total, last[:, -1].copy() if last.ndim == 2 else last, total)
+
+
+def _deliver(sink: Sink, band: Band, tile: Tile, filtered: Floats, in_logs: bool) -> None:
+    band.fill_unused(tile, filtered, 0.0)
+    sink(band, tile, np.exp(filtered) if in_logs else filtered)
 
 
 def uniform_message(n: int) -> Floats:
@@ -114,10 +119,7 @@ def forward(
         filtered = band.buffer("filtered", len(tile.values)) if sink else None
         leaving, score, in_logs = sweeper.forward(band, tile, entry, filtered)
         if sink and filtered is not None:
-            if in_logs:
-                band.fill_unused(tile, filtered, 0.0)
-                np.exp(filtered, out=filtered)
-            sink(band, tile, filtered)
+            _deliver(sink, band, tile, filtered, in_logs)
         if evidence is not None:
             band.scatter(tile, band.evidence.reshape(-1, 1, WIDTH), evidence.reshape(-1, 1))
         return leaving, score
@@ -145,8 +147,8 @@ class _Smoother:
     With few states, that is quicker than fetching the result from memory.
     """
 
-    def __init__(self, sweeper: Sweeper, bands: list[Band], task: int, collect: Callable[..., Any]) -> None:
-        self._sweeper, self._task, self._collect = sweeper, task, collect
+    def __init__(self, sweeper: Sweeper, bands: list[Band], task: int, collect: Callable[..., Any], sink: Sink | None) -> None:
+        self._sweeper, self._task, self._collect, self._sink = sweeper, task, collect, sink
         self._entries: dict[tuple[Band, int], Floats] = {}
         self._kept_in_logs: dict[tuple[Band, int], bool] = {}
         n, groups = len(sweeper.model.initial), bands[0].groups(bands[0].steps)
@@ -162,10 +164,12 @@ class _Smoother:
     def forward(self, band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, float]:
         tile = band.tile(start, stop)
         self._entries[band, start] = entry
-        room = self._room(band, tile) if self._kept else None
+        room = self._room(band, tile) if self._kept or self._sink else None
         leaving, score, in_logs = self._sweeper.forward(band, tile, entry, room)
         if self._kept:
             self._kept_in_logs[band, start] = in_logs
+        if self._sink and room is not None:
+            _deliver(self._sink, band, tile, room, in_logs)
         return leaving, score
 
     def backward(self, band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, Any]:
@@ -194,7 +198,7 @@ def forward_backward(
     *,
     pairs: bool = False,
     log_start: Floats | None = None,
-    future: Floats | None = None,
+    filtered_sink: Sink | None = None,
 ) -> Outcome:
     """Smooth a stream, and sum what `collect` returns for each tile.
 
@@ -204,36 +208,17 @@ def forward_backward(
         Whether `collect` needs the tiles from which jumps are counted.
     log_start
         Replaces the model's initial law.
-    future
-        If the last sequence goes on past the stream, what `look_ahead` returned for that part.
+    filtered_sink
+        Receives the filtered probabilities.
     """
     sweeper, guess = Sweeper(model, log_start), uniform_message(len(model.initial))
-    if future is not None:
-        stream = stream._replace(bounds=stream.bounds[:-1])
     for bands in layouts(model, stream, sweeps=3):
-        smoother = _Smoother(sweeper, bands, COUNT if pairs else SMOOTH, collect)
+        smoother = _Smoother(sweeper, bands, COUNT if pairs else SMOOTH, collect, filtered_sink)
         past = settle(bands, smoother.forward, guess, for_both_ways=True)
         if past is None:
             continue
         if past.total == -np.inf:
             raise impossible(model, stream, log_start)
-        entry = guess if future is None else future
-        if whole := settle(bands, smoother.backward, entry, backward=True, for_both_ways=True):
+        if whole := settle(bands, smoother.backward, guess, backward=True, for_both_ways=True):
             return _outcome(past, whole.total)
     raise AssertionError("one lane always settles")
-
-
-def look_ahead(model: HMM, stream: Stream) -> Floats:
-    """Return the log-likelihood of a short stream given the state at its first sample, up to a constant."""
-    sweeper, band = Sweeper(model), Band(model, stream, 1, len(stream.values))
-
-    def advance(band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, float]:
-        tile = band.tile(start, stop)
-        unknown_past = band.buffer("filtered", len(tile.values))
-        unknown_past.fill(1.0)
-        result = sweeper.sweep(band, tile, SMOOTH, False, entry, unknown_past)
-        return sweeper.sweep(band, tile, SMOOTH, True, entry, unknown_past) if math.isnan(result[1]) else result
-
-    settled = settle([band], advance, uniform_message(len(model.initial)), backward=True)
-    assert settled
-    return settled.exits[0]

@@ -8,7 +8,7 @@ from leanhmm.compute.arrays import Array, Floats
 from leanhmm.compute.jit import kernel
 from leanhmm.compute.simd import WIDTH, anywhere, has_flag, lane_sum, load, where
 from leanhmm.inference.bands import FIRST, PADDING, Band, Tile
-from leanhmm.inference.passes import Outcome, Smoothed, forward_backward
+from leanhmm.inference.passes import Outcome, Sink, Smoothed, forward_backward
 from leanhmm.inference.sequences import Stream
 from leanhmm.models.hmm import HMM
 
@@ -40,7 +40,7 @@ def _sum_first_samples(marks: Array, probabilities: Floats, out: Floats) -> None
                 out[state] += lane_sum(where(starts, load(probabilities, (group, state, 0)), 0.0))
 
 
-def expect(model: HMM, stream: Stream, log_start: Floats | None = None, future: Floats | None = None) -> Outcome:
+def expect(model: HMM, stream: Stream, log_start: Floats | None = None, filtered_sink: Sink | None = None) -> Outcome:
     """Return an outcome whose `total` is the stream's `Statistics`. See `forward_backward` for the options."""
 
     def collect(band: Band, tile: Tile, smoothed: Smoothed) -> Statistics:
@@ -52,4 +52,4 @@ def expect(model: HMM, stream: Stream, log_start: Floats | None = None, future: 
             model.emission.statistics(tile.values, smoothed.probabilities),
         )
 
-    return forward_backward(model, stream, collect, pairs=True, log_start=log_start, future=future)
+    return forward_backward(model, stream, collect, pairs=True, log_start=log_start, filtered_sink=filtered_sink)

@@ -22,6 +22,10 @@ class Point(NamedTuple):
     log_likelihood: float
     statistics: Statistics
 
+    @property
+    def occupancy(self) -> Floats:
+        return self.model.emission.occupancy(self.statistics.emission)
+
 
 class Climb(NamedTuple):
     model: HMM
@@ -35,7 +39,7 @@ def evaluate(model: HMM, data: Data) -> Point:
     return Point(model, sum(outcome.log_likelihood for outcome in outcomes), statistics)
 
 
-def _score(model: HMM, data: Data) -> float:
+def score(model: HMM, data: Data) -> float:
     scores = [forward(model, stream).log_likelihood for stream in data.streams]
     if -np.inf in scores:
         raise impossible(model, data.streams[scores.index(-np.inf)])
@@ -55,7 +59,7 @@ def plain_em(model: HMM, data: Data, rules: Rules, max_iter: int, tol: float) ->
         if _has_converged(history, data, tol):
             return Climb(model, history, True)
         model = maximise(model, point.statistics, rules, data.resolution)
-    history.append(_score(model, data))
+    history.append(score(model, data))
     return Climb(model, history, _has_converged(history, data, tol))
 
 

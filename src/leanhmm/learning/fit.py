@@ -114,10 +114,8 @@ def fit(
 
 
 def _notices(point: Point, proposals: Proposals) -> tuple[str, ...]:
-    emission = point.model.emission
-    order = np.argsort(emission.levels(), kind="stable")
-    occupancy = emission.occupancy(point.statistics.emission)[order]
-    doubtful = np.union1d(proposals.collapsed(emission.take(order), occupancy), np.flatnonzero(occupancy < 1))
+    occupancy = point.occupancy
+    doubtful = np.union1d(proposals.collapsed(point.model.emission, occupancy), np.flatnonzero(occupancy < 1))
     return tuple(
         f"state {state} holds only {occupancy[state]:.1f} samples: the data may have a spike, or fewer states"
         if occupancy[state] < 4

@@ -8,6 +8,7 @@ import numpy as np
 from leanhmm.compute.arrays import Floats, log_of, normalised_rows
 from leanhmm.errors import InputError
 from leanhmm.inference.statistics import Statistics
+from leanhmm.models.emissions import Gaussian
 from leanhmm.models.hmm import HMM
 from leanhmm.models.transitions import Transition
 
@@ -19,6 +20,7 @@ class Rules(NamedTuple):
 
     fixed: frozenset[str] = frozenset()
     stationary: bool = False
+    shared_std: bool = False
 
 
 def fixed_parts(fixed: str | Iterable[str] | None, start: HMM | None) -> frozenset[str]:
@@ -39,6 +41,8 @@ def maximise(model: HMM, statistics: Statistics, rules: Rules, resolution: float
     transition, emission, initial = model.transition, model.emission, model.initial
     if "emission" not in rules.fixed:
         emission = emission.reestimate(statistics.emission, resolution, rules.fixed)
+        if rules.shared_std and isinstance(emission, Gaussian):
+            emission = emission.pooled(emission.occupancy(statistics.emission))
     if rules.stationary:
         if "transition" not in rules.fixed:
             transition, initial = _stationary_step(model, statistics)

@@ -46,6 +46,10 @@ class Proposals(ABC):
         result: Emission = emission
         return result
 
+    def resolved(self, emission: Any, occupancy: Floats) -> bool:
+        """Return whether every state is a level of its own: a separate peak in the histogram."""
+        return False
+
     def collapsed(self, emission: Any, occupancy: Floats) -> Ints:
         """Return the states whose density is high only because they hold a single value, or very few."""
         return np.empty(0, np.int64)
@@ -55,37 +59,40 @@ class Proposals(ABC):
         return 0.0
 
 
-def _best_clusters(values: Floats, n: int) -> Floats:
-    """Return the n - 1 cuts of least squared error, by dynamic programming over fine bins."""
-    ordered, bins = np.sort(values), max(96, 2 * n)
-    # Bins by rank resolve the bulk, and bins by value the rare levels.
-    by_value = np.searchsorted(ordered, np.linspace(ordered[0], ordered[-1], bins)[1:-1] + 1e-9)
-    edges = np.unique(np.concatenate([np.linspace(0, len(ordered), bins).astype(int), by_value]))
-    sums = np.concatenate([[0], np.cumsum(ordered)])[edges]
-    sizes = edges[None, :] - edges[:, None]
-    gain = np.where(sizes > 0, (sums[None, :] - sums[:, None]) ** 2 / np.maximum(sizes, 1), -np.inf)
-    best, choices = gain[0], []
+def _best_clusters(positions: Floats, weights: Floats, n: int) -> Floats | None:
+    """Return the n centres of least weighted squared error for ascending positions, by dynamic programming."""
+    if len(positions) < n:
+        return None
+    masses, sums = (np.concatenate([[0], np.cumsum(terms)]) for terms in (weights, weights * positions))
+    mass, total = masses - masses[:, None], sums - sums[:, None]  # Of the cluster from row to column.
+    gain = np.divide(total**2, mass, out=np.full_like(mass, -np.inf), where=mass > 0)
+    best, choices = gain[0], [np.zeros(len(gain), np.int64)]
     for _ in range(n - 1):
         options = best[:, None] + gain
         choices.append(options.argmax(axis=0))
         best = options.max(axis=0)
-    cuts, edge = [], len(edges) - 1
+    centres, stop = [], len(positions)
     for choice in reversed(choices):
-        edge = choice[edge]
-        cuts.append(ordered[edges[edge]])
-    return np.array(cuts[::-1])
+        centres.append(total[choice[stop], stop] / mass[choice[stop], stop])
+        stop = choice[stop]
+    return np.array(centres[::-1])
 
 
 def _level_sets(values: Floats, n: int, rng: np.random.Generator) -> Iterator[Floats]:
     """Yield guesses at n levels among values that lie between -1 and 1."""
-    cluster = np.searchsorted(_best_clusters(values, n), values, "right")
-    sizes = np.bincount(cluster, minlength=n)
-    by_rank = np.quantile(values, (np.arange(n) + 0.5) / n)
-    yield np.where(sizes > 0, np.bincount(cluster, values, n) / np.maximum(sizes, 1), by_rank)
-    # Evenly spaced levels find a rare one at either end.
-    low, high = np.quantile(values, [2e-4, 1 - 2e-4])
+    ordered, bins = np.sort(values), max(128, 2 * n)
+    low, high = np.quantile(ordered, [1e-4, 1 - 1e-4])
+    by_value = np.searchsorted(ordered, np.linspace(low, high, bins)[:-1] + 1e-9)
+    by_rank = np.linspace(0, len(ordered), bins).astype(int)[:-1]
+    # Flattening the histogram lets a rare level count for about as much as a common one.
+    for firsts, flattening in (np.append(by_value, 0), 0.25), (np.append(by_value, by_rank), 1.0):
+        firsts = np.unique(firsts[firsts < len(ordered)])
+        sizes = np.diff(firsts, append=len(ordered))
+        centres = _best_clusters(np.add.reduceat(ordered, firsts) / sizes, sizes**flattening, n)
+        if centres is not None:
+            yield centres
     yield low + (high - low) * (np.arange(n) + 0.5) / n
-    yield by_rank
+    yield np.quantile(ordered, (np.arange(n) + 0.5) / n)
     while True:
         yield np.sort(rng.choice(values, n)) if rng.random() < 0.5 else np.sort(rng.uniform(low, high, n))
 
@@ -106,8 +113,8 @@ class _GaussianProposals(Proposals):
             nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, values)
             std = unit * float(np.sqrt(np.mean((values - levels[nearest]) ** 2)))
             std = max(std, NARROWEST * self.resolution)
-            yield Gaussian(centre + unit * levels, std), 0.8 if count < 3 else self.rng.choice([0.0, 0.8, 0.95])
-            if count == 2:  # States that differ in spread and not in level, as with asset returns.
+            yield Gaussian(centre + unit * levels, std), 0.8 if count < 4 else self.rng.choice([0.0, 0.8, 0.95])
+            if count == 3:  # States that differ in spread and not in level, as with asset returns.
                 spread = max(unit * float(values.std()), std)
                 yield Gaussian(np.full(n, centre), spread * np.geomspace(0.5, 2, n)), 0.95
 
@@ -122,6 +129,17 @@ class _GaussianProposals(Proposals):
         mean, std = emission.means[state], emission.stds[state]
         stds = np.maximum(std * np.array(widths), NARROWEST * self.resolution)
         return {"means": mean + std * np.array(shifts), "stds": stds}, share
+
+    def resolved(self, emission: Gaussian, occupancy: Floats) -> bool:
+        order = np.argsort(emission.means)
+        means, stds = emission.means[order], emission.stds[order]
+        if not np.all(np.diff(means) > stds[1:] + stds[:-1]):
+            return False
+        # A rare level may be only a shoulder, but most must have a dip between them. A heavy tail has none.
+        between = np.linspace(means[:-1], means[1:], 21)
+        logs = emission.log_density(between)
+        density = (np.exp(logs - logs.max()) @ occupancy).reshape(between.shape)
+        return bool(np.mean(density.min(axis=0) < 0.99 * np.minimum(density[0], density[-1])) > 0.5)
 
     def collapsed(self, emission: Gaussian, occupancy: Floats) -> Ints:
         return np.flatnonzero((emission.stds < 10 * NARROWEST * self.resolution) | (occupancy < 4))
@@ -149,7 +167,7 @@ class _PoissonProposals(Proposals):
         unit = roots.max() or 1.0
         for count, levels in enumerate(_level_sets(roots / unit, n, self.rng)):
             rates = (unit * levels) ** 2 + self.values.mean() * np.arange(1, n + 1) / (20 * n)
-            yield Poisson(np.minimum(rates, self.highest)), 0.8 if count < 3 else self.rng.choice([0.0, 0.8, 0.95])
+            yield Poisson(np.minimum(rates, self.highest)), 0.8 if count < 4 else self.rng.choice([0.0, 0.8, 0.95])
 
     def halves(self, emission: Poisson, state: int, kind: int) -> Halves:
         shifts, share = [([-0.4, 0.4], 0.5), ([-1.2, 0.05], 0.05), ([1.5, -0.05], 0.05)][kind]

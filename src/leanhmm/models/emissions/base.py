@@ -115,6 +115,14 @@ class Emission(ABC):
     def moments(self) -> tuple[Floats, Floats]:
         """Return each state's mean and variance. For symbols, those of each symbol's indicator."""
 
+    @abstractmethod
+    def overlap(self, first: Ints, second: Ints) -> Floats:
+        """Return the Bhattacharyya coefficient of pairs of states: 1 if they emit alike, 0 if never the same."""
+
+    def spreads(self) -> Floats | None:
+        """Return how far from its level each state usually emits; None if values have no distance."""
+        return None
+
     def levels(self) -> Floats:
         """Return the number by which fitted states are put in order."""
         return self.moments()[0]

@@ -106,5 +106,9 @@ class Categorical(Emission):
     def moments(self) -> tuple[Floats, Floats]:
         return self._probs, self._probs * (1 - self._probs)
 
+    def overlap(self, first: Ints, second: Ints) -> Floats:
+        result: Floats = np.sqrt(self._probs[first] * self._probs[second]).sum(axis=1)
+        return result
+
     def levels(self) -> Floats:
         return self._probs @ np.arange(self.n_symbols)

@@ -122,11 +122,27 @@ class Gaussian(Emission):
         stds = self._stds if "stds" in fixed else np.where(visited, stds, self._stds)
         return type(self)(self._means + shift / self._terms[:, 1], stds)
 
+    def pooled(self, occupancy: Floats) -> Self:
+        """Return the emission in which every state has the average variance."""
+        widest = self._stds.max()
+        variance = np.average((self._stds / widest) ** 2, weights=occupancy + 1e-300)
+        return type(self)(self._means, widest * math.sqrt(variance))
+
     def sample(self, states: Ints, rng: np.random.Generator) -> Array:
         return self._means[states] + self._stds[states] * rng.standard_normal(len(states))
 
     def moments(self) -> tuple[Floats, Floats]:
         return self._means, self._stds**2
+
+    def overlap(self, first: Ints, second: Ints) -> Floats:
+        a, b = self._stds[first], self._stds[second]
+        joint = np.hypot(a, b)
+        distance = np.minimum(np.abs(self._means[first] - self._means[second]) / joint, 100)
+        result: Floats = np.sqrt(2 * (a / joint) * (b / joint)) * np.exp(-0.25 * distance**2)
+        return result
+
+    def spreads(self) -> Floats:
+        return self._stds
 
     def levels(self) -> Floats:
         return self._means

@@ -98,3 +98,10 @@ class Poisson(Emission):
 
     def moments(self) -> tuple[Floats, Floats]:
         return self._rates, self._rates
+
+    def spreads(self) -> Floats:
+        return np.sqrt(self._rates + 1)
+
+    def overlap(self, first: Ints, second: Ints) -> Floats:
+        result: Floats = np.exp(-0.5 * (np.sqrt(self._rates[first]) - np.sqrt(self._rates[second])) ** 2)
+        return result
