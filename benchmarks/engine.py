@@ -1,6 +1,6 @@
 """Time the four main tasks beside hmmlearn and dynamax, and check that all three agree.
 
-    python benchmarks/engine.py [--states 2 3 ...] [--seed S] [--only long|many|short]
+python benchmarks/engine.py [--states 2 3 ...] [--seed S] [--only long|many|short]
 """
 
 import argparse

@@ -58,3 +58,10 @@ def rough_data(model, length, seed):
 def levels(means, std=0.3, stay=0.95):
     n = len(means)
     return lh.HMM(stay * np.eye(n) + (1 - stay) / n, lh.Gaussian(means, std))
+
+
+def chunks(y, seed=0):
+    """Cut a series into pieces of very different sizes, empty ones included."""
+    sizes = np.random.default_rng(seed).choice([0, 1, 1, 1, 2, 7, 32, 33, 150, 2500], len(y))
+    cuts = np.cumsum(sizes)
+    return np.split(y, cuts[cuts < len(y)])

@@ -21,7 +21,28 @@ _HOMES = {
 __all__ = [name for names in _HOMES.values() for name in names]
 
 if TYPE_CHECKING:
-    pass
+    from leanhmm.errors import ImpossibleDataError as ImpossibleDataError
+    from leanhmm.errors import InputError as InputError
+    from leanhmm.inference.batch import decode as decode
+    from leanhmm.inference.batch import filter as filter
+    from leanhmm.inference.batch import log_likelihood as log_likelihood
+    from leanhmm.inference.batch import smooth as smooth
+    from leanhmm.inference.batch import viterbi as viterbi
+    from leanhmm.inference.prediction import Forecast as Forecast
+    from leanhmm.inference.streaming import Filter as Filter
+    from leanhmm.inference.streaming import forecast as forecast
+    from leanhmm.io.model_file import load as load
+    from leanhmm.io.model_file import save as save
+    from leanhmm.learning.fit import Fit as Fit
+    from leanhmm.learning.fit import fit as fit
+    from leanhmm.learning.online import OnlineLearner as OnlineLearner
+    from leanhmm.models.emissions import Categorical as Categorical
+    from leanhmm.models.emissions import Gaussian as Gaussian
+    from leanhmm.models.emissions import Poisson as Poisson
+    from leanhmm.models.hmm import HMM as HMM
+    from leanhmm.models.hmm import sample as sample
+    from leanhmm.reduction.reduce import Reduction as Reduction
+    from leanhmm.reduction.reduce import reduce as reduce
 else:
 
     def __getattr__(name: str) -> Any:

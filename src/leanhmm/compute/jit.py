@@ -17,7 +17,8 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # Kernels never allocate, so reference counting (`_nrt`) would only cost an atomic operation per view.
 # fastmath stays off: NaN is a missing value here and minus infinity the logarithm of zero.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "fastmath": False, "error_model": "numpy"}
-_INLINE_OPTIONS: dict[str, Any] = {**_OPTIONS, "forceinline": True}
+_KERNEL_OPTIONS: dict[str, Any] = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
+_INLINE_OPTIONS: Any = {**_OPTIONS, "forceinline": True}
 
 
 @functools.cache
@@ -49,7 +50,7 @@ class _Cache(caching.FunctionCache):
 
 def kernel(function: _F) -> _F:
     """Compile a function that Python calls. It releases the GIL, checks no bounds and cannot allocate."""
-    dispatcher: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_KERNEL_OPTIONS)(function)
     with suppress(RuntimeError):  # No writable cache directory: compile in each process.
         dispatcher._cache = _Cache(function)
     return cast(_F, dispatcher)
@@ -57,7 +58,7 @@ def kernel(function: _F) -> _F:
 
 def inline(function: _F) -> _F:
     """Mark a function that only kernels call."""
-    return cast(_F, register_jitable(**_INLINE_OPTIONS)(function))
+    return register_jitable(**_INLINE_OPTIONS)(function)
 
 
 def implements(operation: Callable[..., Any], when: type | Callable[..., bool]) -> Callable[[_F], _F]:

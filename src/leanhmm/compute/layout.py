@@ -11,12 +11,14 @@ Only a recursion cares which it is. Emissions and statistics treat a tile as a b
 
 from typing import Any
 
+import numpy as np
 from numba.core import cgutils, types
-from numpy import uint64 as unsigned  # An unsigned index spares numba its test for negative ones.
 
 from leanhmm.compute.arrays import Array, Floats
 from leanhmm.compute.jit import implements
 from leanhmm.compute.simd import WIDTH, Number, load, pack, primitive, store
+
+unsigned: Any = np.uint64  # An unsigned index spares numba its test for negative ones.
 
 
 def padded(size: int) -> int:
@@ -86,7 +88,10 @@ def step_of(_: Any, like: Any, tile: Any, step: Any) -> Any:
     view = tile.copy(ndim=like.ndim, layout="C" if is_wide(like) else "A")
 
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        source, result = context.make_array(tile)(context, builder, values[1]), context.make_array(view)(context, builder)
+        source, result = (
+            context.make_array(tile)(context, builder, values[1]),
+            context.make_array(view)(context, builder),
+        )
         time = context.cast(builder, values[2], step, types.intp)
         zero, width = time.type(0), time.type(WIDTH)
         index = [time, zero, zero] if is_wide(like) else [builder.udiv(time, width), zero, builder.urem(time, width)]

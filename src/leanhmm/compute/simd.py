@@ -15,7 +15,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 Number = Any  # Inside a kernel: a pack or a float.
 Truth = Any  # Inside a kernel: a mask or a bool.
 
-_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
+_FEATURES = getattr(config, "CPU_FEATURES", None)
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
 # The matrix product keeps four packs of sums in registers: 16 of AVX-512's 32, or 8 of AVX2's 16.
 WIDTH = 32 if "+avx512f" in _FEATURES else 8
 

@@ -21,7 +21,9 @@ def _turn_square(_: Any, source: Any, first: Any, stride: Any, out: Any, out_fir
             kind, (array, start, step) = signature.args[argument], values[argument : argument + 3]
             index = builder.add(builder.add(start, builder.mul(step, step.type(row))), step.type(column))
             array = context.make_array(kind)(context, builder, array)
-            return cgutils.get_item_pointer(context, builder, kind, array, [index], boundscheck=context.enable_boundscheck)
+            return cgutils.get_item_pointer(
+                context, builder, kind, array, [index], boundscheck=context.enable_boundscheck
+            )
 
         # Element by element, for any type and stride. LLVM merges neighbouring loads.
         vector, rows = ir.VectorType(context.get_value_type(out.dtype), _SIDE), []

@@ -80,7 +80,9 @@ def scatter(tile: Array, columns: int, first: int, stride: int, lanes: int, step
     for step in range(0, steps, steps if lanes > 1 else WIDTH):
         rows, width = (size, lanes - padded_lanes) if lanes > 1 else (columns, min(WIDTH, steps - step))
         origin = (first + padded_lanes * stride + step) * columns
-        turn(tile, step * columns + padded_lanes, WIDTH, rows, width, out, origin, (stride if lanes > 1 else 1) * columns)
+        turn(
+            tile, step * columns + padded_lanes, WIDTH, rows, width, out, origin, (stride if lanes > 1 else 1) * columns
+        )
 
 
 class Tile(NamedTuple):

@@ -68,9 +68,7 @@ class Sweeper:
         )
         return leaving, score
 
-    def forward(
-        self, band: Band, tile: Tile, entry: Floats, filtered: Floats | None
-    ) -> tuple[Floats, float, bool]:
+    def forward(self, band: Band, tile: Tile, entry: Floats, filtered: Floats | None) -> tuple[Floats, float, bool]:
         """Return the message after a tile, its log-likelihood, and whether `filtered` was filled in logs."""
         task, out = (SCORE, tile.log_likelihood) if filtered is None else (FILTER, filtered)
         leaving, score = self.sweep(band, tile, task, False, entry, out)
@@ -147,7 +145,9 @@ class _Smoother:
     With few states, that is quicker than fetching the result from memory.
     """
 
-    def __init__(self, sweeper: Sweeper, bands: list[Band], task: int, collect: Callable[..., Any], sink: Sink | None) -> None:
+    def __init__(
+        self, sweeper: Sweeper, bands: list[Band], task: int, collect: Callable[..., Any], sink: Sink | None
+    ) -> None:
         self._sweeper, self._task, self._collect, self._sink = sweeper, task, collect, sink
         self._entries: dict[tuple[Band, int], Floats] = {}
         self._kept_in_logs: dict[tuple[Band, int], bool] = {}

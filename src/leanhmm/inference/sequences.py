@@ -67,7 +67,7 @@ def as_series(y: Any, name: str = "y") -> Array:
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype in _READ_AS_THEY_ARE:
         return y
     try:
-        values: Array = y.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(y) else np.asarray(y)
+        values: Array = np.ma.filled(y.astype(np.float64), np.nan) if np.ma.isMaskedArray(y) else np.asarray(y)
         if values.dtype.kind not in "biufO":
             raise TypeError(f"it holds {'text' if values.dtype.kind in 'US' else values.dtype}")
         if values.dtype not in _READ_AS_THEY_ARE:
@@ -116,7 +116,4 @@ def iter_streams(y: Any) -> Iterator[Stream]:
 
 def _are_plain(sequences: Any) -> bool:
     """Whether all are 1-D arrays. With many short ones, a Python loop would dominate."""
-    return (
-        set(map(type, sequences)) == {np.ndarray}
-        and set(map(attrgetter("ndim"), sequences)) == {1}
-    )
+    return set(map(type, sequences)) == {np.ndarray} and set(map(attrgetter("ndim"), sequences)) == {1}

@@ -11,8 +11,8 @@ from leanhmm.compute.layout import padded
 from leanhmm.compute.simd import WIDTH
 from leanhmm.inference.bands import FIRST
 from leanhmm.inference.batch import Sequences, probability_sink
-from leanhmm.inference.prediction import Forecast, forecast_from
 from leanhmm.inference.passes import Sweeper, forward, impossible
+from leanhmm.inference.prediction import Forecast, forecast_from
 from leanhmm.inference.sequences import Stream, as_series, is_list_of_sequences, iter_streams
 from leanhmm.inference.sweep import FILTER, sweep
 from leanhmm.models.hmm import HMM, require_model

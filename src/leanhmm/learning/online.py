@@ -158,4 +158,5 @@ class OnlineLearner:
             self._progress = progress
 
     def __repr__(self) -> str:
-        return f"<OnlineLearner of {self._settings.n_states} {self._settings.family} states, after {self.n_samples:,} samples>"
+        n, family = self._settings.n_states, self._settings.family
+        return f"<OnlineLearner of {n} {family} states, after {self.n_samples:,} samples>"

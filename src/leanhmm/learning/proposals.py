@@ -9,8 +9,8 @@ import numpy as np
 from leanhmm.compute.arrays import Array, Floats, Ints
 from leanhmm.errors import InputError
 from leanhmm.models.emissions import Categorical, Emission, Gaussian, Poisson
-from leanhmm.models.emissions.gaussian import NARROWEST
 from leanhmm.models.emissions.base import whole_below
+from leanhmm.models.emissions.gaussian import NARROWEST
 from leanhmm.models.emissions.poisson import COUNT_LIMIT
 
 LARGEST_VALUE = 1e100  # Its square, over that of a narrow state, must still fit a float.

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leanhmm.compute.arrays import Ints, normalised_rows
+from leanhmm.compute.arrays import normalised_rows
 from leanhmm.errors import InputError
 from leanhmm.inference.statistics import Statistics
 from leanhmm.learning.data import Data

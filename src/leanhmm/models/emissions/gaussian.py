@@ -60,7 +60,7 @@ class Gaussian(Emission):
 
     def __init__(self, means: ArrayLike, stds: ArrayLike) -> None:
         self._means = finite_array("means", means, "states")
-        self._stds = finite_array("stds", [stds] * len(self._means) if np.isscalar(stds) else stds, "states")
+        self._stds = finite_array("stds", np.full(len(self._means), stds) if np.isscalar(stds) else stds, "states")
         if self._stds.shape != self._means.shape:
             raise InputError(f"there are {len(self._means)} means but {len(self._stds)} stds")
         require("stds", self._stds, self._stds > 1e-300, "positive")
@@ -108,7 +108,7 @@ class Gaussian(Emission):
         out = np.empty_like(statistics)
         out[:, 0] = total
         out[:, 1] = scale * linear + shift * total
-        out[:, 2] = scale * scale * square + shift * (scale * linear + out[:, 1])
+        out[:, 2] = np.maximum(scale * scale * square + shift * (scale * linear + out[:, 1]), 0)
         return out
 
     def reestimate(self, statistics: Floats, resolution: float, fixed: Container[str] = ()) -> Self:

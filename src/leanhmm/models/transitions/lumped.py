@@ -40,7 +40,8 @@ class BlockMoves(NamedTuple):
     reach: LogEdges
     members: LogEdges
 
-    begins_own_paths = True  # type: ignore[misc]
+    def begins_own_paths(self) -> None:
+        """Marks an operator that implements `begin_paths` itself."""
 
 
 @implements(extend_paths, BlockMoves)

@@ -1,0 +1,3 @@
+from leanhmm.cli import main
+
+main()

@@ -1,0 +1,91 @@
+"""The stored fields of models. docs/model-files.md describes them."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+import scipy.sparse
+
+from leanhmm.compute.arrays import Ints
+from leanhmm.errors import InputError
+from leanhmm.io.documents import Document
+from leanhmm.models.checks import finite_array, require
+from leanhmm.models.emissions import FAMILIES, Emission
+from leanhmm.models.hmm import HMM
+from leanhmm.models.transitions import Dense, Lumped, Transition, as_transition, stochastic_matrix
+from leanhmm.reduction.partitions import checked_partition
+
+
+class Fields(msgspec.Struct, forbid_unknown_fields=True):
+    """Checks the names and types of stored fields. Arrays are `Any`: the models' constructors check those."""
+
+
+class _Edges(Fields):
+    shape: tuple[int, int]
+    origins: Any
+    targets: Any
+    values: Any
+
+
+class _Hmm(Fields):
+    transition: Any
+    emission: dict[str, Any]
+    initial: Any
+    partition: Any = None
+
+
+def _indices(name: str, values: Any, limit: int) -> Ints:
+    array = finite_array(name, values, "edges")
+    require(name, array, (array >= 0) & (array < limit) & (array == np.floor(array)), f"from 0 to {limit - 1}")
+    return array.astype(np.int64)
+
+
+def _matrix_fields(transition: Transition) -> Any:
+    if isinstance(transition, Dense):
+        return transition.toarray()
+    edges = transition.tocsr().tocoo()
+    return {"shape": edges.shape, "origins": edges.row, "targets": edges.col, "values": edges.data}
+
+
+def _matrix_from(fields: Any, columns: int) -> Any:
+    if not isinstance(fields, dict):
+        return fields
+    edges = msgspec.convert(fields, _Edges)
+    if not 0 < edges.shape[0] <= edges.shape[1] == columns:
+        raise InputError(f"the transition has the shape {edges.shape}, but the model has {columns} states")
+    values = finite_array("values", edges.values, "edges")
+    origins, targets = _indices("origins", edges.origins, edges.shape[0]), _indices("targets", edges.targets, columns)
+    if not len(origins) == len(targets) == len(values):
+        raise InputError("the transition's origins, targets and values differ in length")
+    return scipy.sparse.csr_array((values, (origins, targets)), shape=edges.shape)
+
+
+def _emission_from(fields: Document) -> Emission:
+    parameters = dict(fields)
+    family = parameters.pop("family", None)
+    if not isinstance(family, str) or family not in FAMILIES:
+        raise InputError(f"the emission's family is {family!r}, but must be one of {', '.join(FAMILIES)}")
+    try:
+        return FAMILIES[family](**parameters)
+    except TypeError:
+        raise InputError(f"a {family} emission does not have the fields {list(parameters)}") from None
+
+
+def hmm_fields(model: HMM) -> Document:
+    transition, emission = model.transition, model.emission
+    fields = {"emission": {"family": emission.family, **emission.parameters}, "initial": model.initial}
+    if isinstance(transition, Lumped):
+        return {**fields, "partition": transition.partition, "transition": _matrix_fields(transition.spread)}
+    return {**fields, "transition": _matrix_fields(transition)}
+
+
+def hmm_from(fields: Any) -> HMM:
+    stored = msgspec.convert(fields, _Hmm)
+    emission = _emission_from(stored.emission)
+    matrix = _matrix_from(stored.transition, emission.n_states)
+    if stored.partition is None:
+        return HMM(as_transition(matrix), emission, stored.initial)
+    partition, spread = checked_partition(stored.partition, emission.n_states), stochastic_matrix(matrix)
+    if np.shape(matrix) != (shape := (int(partition.max()) + 1, len(partition))):
+        raise InputError(f"the partition needs a transition of the shape {shape}, got {np.shape(matrix)}")
+    return HMM(Lumped(partition, spread), emission, stored.initial)
