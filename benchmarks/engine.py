@@ -96,9 +96,9 @@ def compare(model, y, *, with_dynamax=True, compared_tasks=TASKS):
             times[name], theirs = best_time(calls[index])
             if task in compared_tasks:
                 check(task, ours, theirs, tolerance)
-        fastest = min(times, key=times.get)
-        ratios.append(times[fastest] / seconds)
-        cells.append(f"{1e9 * seconds / samples:,.1f} ns, {ratios[-1]:.1f}x {fastest[0]}")
+        ratios.append(min(times.values()) / seconds)
+        against = " / ".join(f"{peer_seconds / seconds:.1f}x" for peer_seconds in times.values())
+        cells.append(f"{1e9 * seconds / samples:,.1f} ns: {against}")
     print(f"| {model.n_states} | {samples:,} | {' | '.join(cells)} |", flush=True)
     return ratios
 
@@ -106,7 +106,7 @@ def compare(model, y, *, with_dynamax=True, compared_tasks=TASKS):
 def table(title, rows):
     print(f"\n{title}\n\n| States | Samples | {' | '.join(TASKS)} |\n|{'---|' * 6}")
     ratios = np.ravel(list(rows))
-    print(f"\nGeometric mean {geometric_mean(ratios):.1f}x, lowest {ratios.min():.1f}x")
+    print(f"\nAgainst the faster peer: geometric mean {geometric_mean(ratios):.1f}x, lowest {ratios.min():.1f}x")
 
 
 def main():
@@ -120,7 +120,7 @@ def main():
     def draw(model, length):
         return lh.sample(model, length, seed=options.seed)[1]
 
-    print("Our time a sample, and how many times faster that is than the faster peer (hmmlearn or dynamax).")
+    print("Our time a sample, and how many times faster that is than hmmlearn / dynamax.")
     if options.only in (None, "long"):
         lengths = [int(np.clip(1e8 / model.n_states**2, 20_000, 1_000_000)) for model in models]
         table("One long sequence", (compare(m, draw(m, length)) for m, length in zip(models, lengths, strict=True)))

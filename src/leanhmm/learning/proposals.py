@@ -133,7 +133,7 @@ class _GaussianProposals(Proposals):
     def resolved(self, emission: Gaussian, occupancy: Floats) -> bool:
         order = np.argsort(emission.means)
         means, stds = emission.means[order], emission.stds[order]
-        if not np.all(np.diff(means) > stds[1:] + stds[:-1]):
+        if len(means) < 2 or not np.all(np.diff(means) > stds[1:] + stds[:-1]):
             return False
         # A rare level may be only a shoulder, but most must have a dip between them. A heavy tail has none.
         between = np.linspace(means[:-1], means[1:], 21)

@@ -6,15 +6,17 @@ compete with ours.
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse
 
 from leanhmm.compute.arrays import Floats, Ints, aligned_empty, log_of, normalised_rows
+from leanhmm.compute.elementary import exp, log
 from leanhmm.compute.jit import implements, inline, kernel
 from leanhmm.compute.layout import get, is_narrow, is_wide, padded, put
-from leanhmm.compute.simd import WIDTH, fma, lane_sum, load, maximum, pack, store, where
+from leanhmm.compute.simd import WIDTH, Number, fma, lane_sum, load, maximum, pack, store, where
 from leanhmm.compute.transpose import turn
 from leanhmm.models.transitions.base import Operator, Transition, extend_paths, push
 from leanhmm.models.transitions.sparse import Sparse
@@ -29,6 +31,13 @@ class Matrix(NamedTuple):
     @classmethod
     def of(cls, matrix: Floats) -> Self:
         return cls(_with_padding(matrix), _with_padding(matrix.T))
+
+
+class LogMatrix(NamedTuple):
+    """As `Matrix`, with the logarithms of the entries."""
+
+    by_input: Floats
+    by_output: Floats
 
 
 def _with_padding(matrix: Floats) -> Floats:
@@ -63,20 +72,31 @@ def _multiply(left: Floats, right: Floats, out: Floats, adding: bool) -> None:
             store(out, (row, column), a)
 
 
-def _wide(matrix: Operator, vector: Operator, *_: Operator) -> bool:
-    return matrix.instance_class is Matrix and is_wide(vector)
+@inline
+def _multiply_in_logs(left: Floats, right: Floats, rows: int, column: int) -> Number:
+    """Return one pack of the product of a vector with the first rows of a matrix."""
+    peak, total = pack(-math.inf), pack(0.0)
+    for k in range(rows):
+        peak = maximum(load(right, (k, column)) + left[k], peak)
+    for k in range(rows):
+        total += exp(load(right, (k, column)) + left[k] - peak)
+    return peak + log(total)
 
 
-def _narrow(matrix: Operator, vector: Operator, *_: Operator) -> bool:
-    return matrix.instance_class is Matrix and is_narrow(vector)
+def _wide(kind: type) -> Callable[..., bool]:
+    return lambda matrix, vector, *_: matrix.instance_class is kind and is_wide(vector)
 
 
-@implements(push, _wide)
+def _narrow(kind: type) -> Callable[..., bool]:
+    return lambda matrix, vector, *_: matrix.instance_class is kind and is_narrow(vector)
+
+
+@implements(push, _wide(Matrix))
 def _push_across_lanes(matrix: Matrix, source: Floats, out: Floats, scratch: Floats) -> None:
     _multiply(matrix.by_output, source[: len(matrix.by_input)], out, False)
 
 
-@implements(push, _narrow)
+@implements(push, _narrow(Matrix))
 def _push_across_states(matrix: Matrix, source: Floats, out: Floats, scratch: Floats) -> None:
     rows = matrix.by_input
     for column in range(0, rows.shape[1], WIDTH):
@@ -86,8 +106,20 @@ def _push_across_states(matrix: Matrix, source: Floats, out: Floats, scratch: Fl
         store(out, (column,), total)
 
 
-@implements(extend_paths, _wide)
-def _extend_across_lanes(logs: Matrix, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
+@implements(push, _wide(LogMatrix))
+def _push_logs_across_lanes(logs: LogMatrix, source: Floats, out: Floats, scratch: Floats) -> None:
+    for row in range(len(logs.by_output)):
+        put(out, row, _multiply_in_logs(logs.by_output[row], source, len(logs.by_input), 0))
+
+
+@implements(push, _narrow(LogMatrix))
+def _push_logs_across_states(logs: LogMatrix, source: Floats, out: Floats, scratch: Floats) -> None:
+    for column in range(0, logs.by_input.shape[1], WIDTH):
+        store(out, (column,), _multiply_in_logs(source, logs.by_input, len(logs.by_input), column))
+
+
+@implements(extend_paths, _wide(LogMatrix))
+def _extend_across_lanes(logs: LogMatrix, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
     n = len(logs.by_output)
     for first in range(0, n, 2):
         second = min(first + 1, n - 1)
@@ -106,8 +138,8 @@ def _extend_across_lanes(logs: Matrix, scores: Floats, emitted: Floats, out: Flo
         put(choices, second, choice_second)
 
 
-@implements(extend_paths, _narrow)
-def _extend_across_states(logs: Matrix, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
+@implements(extend_paths, _narrow(LogMatrix))
+def _extend_across_states(logs: LogMatrix, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
     rows = logs.by_input
     for column in range(0, rows.shape[1], WIDTH):
         best, choice = pack(-math.inf), pack(0.0)
@@ -182,13 +214,14 @@ class Dense(Transition):
         return Matrix.of(self._matrix)
 
     @functools.cached_property
-    def _logs(self) -> Matrix:
-        return Matrix.of(log_of(self._matrix))
+    def _logs(self) -> LogMatrix:
+        return LogMatrix(*Matrix.of(log_of(self._matrix)))
 
     def operator(self, *, backward: bool, in_logs: bool) -> Operator:
-        if in_logs or self._mostly_zero:
+        if self._mostly_zero:
             return self._edges.operator(backward=backward, in_logs=in_logs)
-        return Matrix(self._forward.by_output, self._forward.by_input) if backward else self._forward
+        matrix = self._logs if in_logs else self._forward
+        return type(matrix)(matrix.by_output, matrix.by_input) if backward else matrix
 
     def path_operator(self) -> Operator:
         return self._edges.path_operator() if self._mostly_zero else self._logs
