@@ -11,6 +11,7 @@ _HOMES = {
     "models.emissions": ["Categorical", "Gaussian", "Poisson"],
     "models.hmm": ["HMM", "sample"],
     "inference.batch": ["decode", "filter", "log_likelihood", "smooth", "viterbi"],
+    "inference.delayed": ["FixedLagSmoother", "StreamingViterbi"],
     "inference.prediction": ["Forecast"],
     "inference.streaming": ["Filter", "forecast"],
     "learning.fit": ["Fit", "fit"],
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from leanhmm.inference.batch import log_likelihood as log_likelihood
     from leanhmm.inference.batch import smooth as smooth
     from leanhmm.inference.batch import viterbi as viterbi
+    from leanhmm.inference.delayed import FixedLagSmoother as FixedLagSmoother
+    from leanhmm.inference.delayed import StreamingViterbi as StreamingViterbi
     from leanhmm.inference.prediction import Forecast as Forecast
     from leanhmm.inference.streaming import Filter as Filter
     from leanhmm.inference.streaming import forecast as forecast

@@ -1,11 +1,13 @@
 """The command line. Commands import the library only when they run, so that help is quick."""
 
+import functools
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
-from leanhmm.cli import demo, models, series
+from leanhmm.cli import demo, models, series, stream
 from leanhmm.errors import InputError
 
 app = typer.Typer(
@@ -16,8 +18,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in demo.demo, series.fit, series.decode, models.reduce, models.show, models.sample:
-    app.command()(command)
+
+
+def _quiet_on_closed_pipe(command: Callable[..., None]) -> Callable[..., None]:
+    """A reader that has seen enough, such as `head`, is no failure."""
+
+    @functools.wraps(command)
+    def run(**arguments: object) -> None:
+        try:
+            command(**arguments)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python's last flush would complain.
+
+    return run
+
+
+for command in demo.demo, series.fit, series.decode, stream.stream, models.reduce, models.show, models.sample:
+    app.command()(_quiet_on_closed_pipe(command))
 
 
 def main() -> None:
@@ -27,5 +44,5 @@ def main() -> None:
         sys.exit(f"leanhmm: error: {error}")
     except MemoryError as error:
         sys.exit(f"leanhmm: error: out of memory. {error}")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python's last flush would complain.
+    except OSError as error:
+        sys.exit(f"leanhmm: error: {error}")

@@ -19,6 +19,7 @@ def reduce(
     Example: leanhmm reduce model.json --states 2 -o small.json
     """
     from leanhmm.cli.describe import describe_reduction
+    from leanhmm.io.model_file import load_model
 
     check_output(output, model)
     if (states is None) == (partition is None):
@@ -27,7 +28,7 @@ def reduce(
         blocks = None if partition is None else [int(block) for block in partition.split(",")]
     except ValueError:
         raise lh.InputError(f"--partition takes block numbers such as 0,0,1,2, got {partition!r}") from None
-    original = lh.load(model)
+    original = load_model(model)
     reduction = lh.reduce(original, states, partition=blocks)
     if output:
         lh.save(reduction.model, output)
@@ -41,8 +42,9 @@ def show(model: ModelFile) -> None:
     Example: leanhmm show model.json
     """
     from leanhmm.cli.describe import describe
+    from leanhmm.io.model_file import load_model
 
-    print(describe(lh.load(model)))
+    print(describe(load_model(model)))
 
 
 def sample(
@@ -55,8 +57,9 @@ def sample(
 
     Example: leanhmm sample model.json --length 100000 -o simulated.csv
     """
+    from leanhmm.io.model_file import load_model
     from leanhmm.io.tables import write_table
 
     check_output(output, model)
-    states, y = lh.sample(lh.load(model), length, seed)
+    states, y = lh.sample(load_model(model), length, seed)
     write_table(output, [{"value": y, "state": states}])

@@ -23,9 +23,9 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
     """Refuse an output that would replace an input or cannot be written, before any long work."""
     if output is None:
         return
-    if os.path.isdir(output):  # noqa: PTH112 - Unlike Path's, these never raise.
+    if os.path.isdir(output):  # Unlike Path's, these never raise.
         raise InputError(f"the output {output} is a folder")
-    if not os.path.isdir(output.parent):  # noqa: PTH112
+    if not os.path.isdir(output.parent):
         raise InputError(f"cannot write {output}: its folder does not exist")
     for path in filter(None, inputs):
         if all(map(os.path.isfile, (path, output))) and output.samefile(path):

@@ -70,13 +70,14 @@ def decode(
 
     Example: leanhmm decode model.json current.csv --column 2 -o states.csv
     """
+    from leanhmm.io.model_file import load_model
     from leanhmm.io.series import read_series
     from leanhmm.io.tables import write_table
 
     check_output(output, model, file)
     if probabilities and method == "viterbi":
         raise lh.InputError("--probabilities needs --method smooth or filter: a Viterbi path has none")
-    hmm, y = lh.load(model), read_series(file, column)
+    hmm, y = load_model(model), read_series(file, column)
     with about(file):
         if probabilities:
             laws = (lh.smooth if method == "smooth" else lh.filter)(hmm, y)

@@ -49,12 +49,12 @@ def _run_filter(model: HMM, stream: Stream, sink: Sink) -> None:
         raise impossible(model, stream)
 
 
-def _run_smoother(model: HMM, stream: Stream, sink: Sink) -> None:
+def run_smoother(model: HMM, stream: Stream, sink: Sink, log_start: Floats | None = None) -> None:
     def collect(band: Band, tile: Tile, smoothed: Smoothed) -> int:
         sink(band, tile, smoothed.probabilities)
         return 0
 
-    forward_backward(model, stream, collect)
+    forward_backward(model, stream, collect, log_start=log_start)
 
 
 def _for_each_sequence(model: HMM, y: Any, compute: Callable[[Stream], Array]) -> Any:
@@ -104,7 +104,7 @@ def smooth(model: HMM, y: ArrayLike | Sequences) -> Any:
 
     A list of sequences gives a list of arrays. Impossible data raises `ImpossibleDataError`.
     """
-    return _probabilities(model, y, _run_smoother)
+    return _probabilities(model, y, run_smoother)
 
 
 def viterbi(model: HMM, y: ArrayLike | Sequences) -> Any:
@@ -128,7 +128,7 @@ def decode(model: HMM, y: ArrayLike | Sequences, method: Method = "smooth") -> A
 
     def compute(stream: Stream) -> Ints:
         out = np.empty(len(stream.values), np.int64)
-        (_run_smoother if method == "smooth" else _run_filter)(model, stream, _state_sink(model, out))
+        (run_smoother if method == "smooth" else _run_filter)(model, stream, _state_sink(model, out))
         return out
 
     return _for_each_sequence(model, y, compute)

@@ -10,7 +10,7 @@ from leanhmm.compute.arrays import Floats
 from leanhmm.compute.simd import WIDTH
 from leanhmm.errors import ImpossibleDataError
 from leanhmm.inference.bands import Band, Tile, layouts
-from leanhmm.inference.seams import Settled, settle
+from leanhmm.inference.seams import Advance, Settled, settle
 from leanhmm.inference.sequences import Stream
 from leanhmm.inference.sweep import COUNT, FILTER, SCORE, SMOOTH, sweep
 from leanhmm.models.hmm import HMM
@@ -39,8 +39,10 @@ class Smoothed(NamedTuple):
 class Sweeper:
     """Runs one model over tiles, in scaled arithmetic where that is safe and in logs elsewhere."""
 
-    def __init__(self, model: HMM, log_start: Floats | None = None, *, itemised: bool = False) -> None:
-        self.model, self._itemised = model, itemised
+    def __init__(
+        self, model: HMM, log_start: Floats | None = None, *, itemised: bool = False, transposed: bool = False
+    ) -> None:
+        self.model, self._itemised, self._transposed = model, itemised, transposed
         self.starts = np.zeros((2, 2, len(model.initial)))  # Forward and backward; plain and in logs.
         self.starts[0, 1] = model.log_initial if log_start is None else log_start
         np.exp(self.starts[:, 1], out=self.starts[:, 0])
@@ -51,7 +53,7 @@ class Sweeper:
         """Return the message after a tile, and its log-likelihood: NaN if it must be run in logs."""
         groups, backward, leaving = len(tile.values), task >= SMOOTH, np.empty_like(entry)
         score = sweep(
-            self.model.transition.operator(backward=backward, in_logs=in_logs),
+            self.model.transition.operator(backward=backward != self._transposed, in_logs=in_logs),
             in_logs,
             task,
             tile.stop - tile.start,
@@ -122,8 +124,12 @@ def forward(
             band.scatter(tile, band.evidence.reshape(-1, 1, WIDTH), evidence.reshape(-1, 1))
         return leaving, score
 
+    return _outcome(_settled(model, stream, advance))
+
+
+def _settled(model: HMM, stream: Stream, advance: Advance) -> Settled:
     attempts = (settle(bands, advance, uniform_message(len(model.initial))) for bands in layouts(model, stream))
-    return _outcome(next(filter(None, attempts)))
+    return next(filter(None, attempts))
 
 
 def impossible(model: HMM, stream: Stream, log_start: Floats | None = None) -> ImpossibleDataError:
@@ -132,10 +138,38 @@ def impossible(model: HMM, stream: Stream, log_start: Floats | None = None) -> I
     forward(model, stream, log_start=log_start, evidence=evidence)
     with np.errstate(over="ignore"):
         index = int(np.argmax(np.cumsum(evidence) == -np.inf))
-    return ImpossibleDataError(
-        f"the value {stream.values[index]:.15g} at {stream.place(index)} is impossible under this model, "
-        "given the values before it"
-    )
+    return ImpossibleDataError.at(stream.values[index], stream.place(index))
+
+
+def log_filter(
+    model: HMM, stream: Stream, log_start: Floats | None = None, *, backward: bool = False, last_of: int = 1
+) -> Floats:
+    """Return the log of the filtered law of the inner states, in which no state underflows.
+
+    `backward` uses the transposed matrix and an even start, for a stream that is given in reverse.
+    `last_of` returns only the last of every so many rows.
+    """
+    n = len(model.initial)
+    sweeper = Sweeper(model, np.zeros(n) if backward else log_start, transposed=backward)
+    laws, in_logs = np.empty((len(stream.values), n)), np.empty((len(stream.values), 1))
+
+    def advance(band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, float]:
+        tile = band.tile(start, stop)
+        filtered = band.buffer("filtered", len(tile.values))
+        leaving, score, logged = sweeper.forward(band, tile, entry, filtered)
+        flags = np.full((len(filtered), 1, WIDTH), float(logged))
+        # No later step of this tile vouches for the last row's small components, but the message has them.
+        last = np.s_[-1] if band.lanes > 1 else np.s_[-1, :, (stop - start - 1) % WIDTH]
+        filtered[last], flags[last] = leaving, 1.0
+        band.scatter(tile, filtered, laws)
+        band.scatter(tile, flags, in_logs)
+        return leaving, score
+
+    if _settled(model, stream, advance).total == -math.inf:
+        raise impossible(model, stream, log_start)
+    rows = laws[last_of - 1 :: last_of]
+    with np.errstate(divide="ignore"):
+        return np.log(rows, out=rows, where=in_logs[last_of - 1 :: last_of] == 0)
 
 
 class _Smoother:

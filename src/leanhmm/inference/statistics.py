@@ -10,6 +10,7 @@ from leanhmm.compute.simd import WIDTH, anywhere, has_flag, lane_sum, load, wher
 from leanhmm.inference.bands import FIRST, PADDING, Band, Tile
 from leanhmm.inference.passes import Outcome, Sink, Smoothed, forward_backward
 from leanhmm.inference.sequences import Stream
+from leanhmm.models.emissions import Emission
 from leanhmm.models.hmm import HMM
 
 
@@ -25,6 +26,9 @@ class Statistics:
         return Statistics(
             self.initial + other.initial, self.transition + other.transition, self.emission + other.emission
         )
+
+    def clipped(self, emission: Emission) -> "Statistics":
+        return Statistics(np.maximum(self.initial, 0), np.maximum(self.transition, 0), emission.clipped(self.emission))
 
     def __mul__(self, factor: float) -> "Statistics":
         return Statistics(self.initial * factor, self.transition * factor, self.emission * factor)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from leanhmm.compute.arrays import Array, Floats, aligned_empty
+from leanhmm.compute.jit import kernel
 from leanhmm.compute.layout import padded
 from leanhmm.compute.simd import WIDTH
 from leanhmm.inference.bands import FIRST
@@ -16,8 +17,22 @@ from leanhmm.inference.prediction import Forecast, forecast_from
 from leanhmm.inference.sequences import Stream, as_series, is_list_of_sequences, iter_streams
 from leanhmm.inference.sweep import FILTER, sweep
 from leanhmm.models.hmm import HMM, require_model
+from leanhmm.models.transitions.base import Operator, push
 
-_MISSING = np.array([np.nan])
+
+@kernel
+def _push_once(operator: Operator, work: Floats) -> None:
+    push(operator, work[0], work[1], work[2])
+
+
+def predicted(model: HMM, state: Floats | None) -> Floats:
+    """Return the log of the law of the next inner state, from that of the last; None before the first."""
+    if state is None:
+        return model.log_initial
+    work = np.empty((3, padded(len(state))))
+    work[0, : len(state)] = state
+    _push_once(model.transition.operator(backward=False, in_logs=True), work)
+    return work[1, : len(state)]
 
 
 class Stepper:
@@ -58,16 +73,11 @@ class Stepper:
         by_sample = self.model.transition.reported(self._filtered)[0].T if self._by_sample is None else self._by_sample
         return by_sample[:steps].copy(), leaving, score
 
-    def log_start(self, state: Floats | None) -> Floats | None:
-        """Return the log of the law of the next inner state; None stands for the model's initial law."""
-        result = None if state is None else self.run(state, _MISSING)
-        return result[1] if result else None
-
     def filter(self, state: Floats | None, values: Array, offset: int) -> tuple[Floats, Floats, float]:
         """As `run` for any number of samples from 1, with an error that counts samples from `offset`."""
         if len(values) <= WIDTH and (result := self.run(state, values)):
             return result
-        model, stream, log_start = self.model, Stream.of(values, offset), self.log_start(state)
+        model, stream, log_start = self.model, Stream.of(values, offset), predicted(self.model, state)
         out = np.empty((len(values), model.n_states))
         outcome = forward(model, stream, log_start=log_start, sink=probability_sink(model, out))
         if outcome.log_likelihood == -math.inf:
@@ -87,11 +97,13 @@ class Filter:
         How many samples have been seen.
     log_likelihood : float
         Of those samples.
+    state : array or None
+        The log of the filtered law, which is all that the filter remembers.
     """
 
     def __init__(self, model: HMM) -> None:
         self._stepper = Stepper(require_model("model", model))
-        self._state: Floats | None = None
+        self.state: Floats | None = None
         self.n_samples, self.log_likelihood = 0, 0.0
 
     @property
@@ -103,18 +115,18 @@ class Filter:
         values = as_series(chunk, "chunk")
         if not len(values):
             return np.empty((0, self.model.n_states))
-        probabilities, self._state, score = self._stepper.filter(self._state, values, self.n_samples)
+        probabilities, self.state, score = self._stepper.filter(self.state, values, self.n_samples)
         self.n_samples += len(values)
         self.log_likelihood += score
         return probabilities
 
     def new_sequence(self) -> None:
         """Mark a break: the next sample starts from the model's initial law."""
-        self._state = None
+        self.state = None
 
     def forecast(self, steps: int = 1) -> Forecast:
         """Predict the states and observations of the next `steps` samples."""
-        return forecast_from(self.model, self._stepper.log_start(self._state), steps)
+        return forecast_from(self.model, predicted(self.model, self.state), steps)
 
     def __repr__(self) -> str:
         return f"<Filter of {self.model.n_states} states, after {self.n_samples:,} samples>"
@@ -125,7 +137,8 @@ def forecast(model: HMM, y: ArrayLike | Sequences, steps: int = 1) -> Any:
 
     Returns a `Forecast`, or a list of them for a list of sequences.
     """
-    stepper, forecasts = Stepper(require_model("model", model)), []
+    require_model("model", model)
+    forecasts = []
     for stream in iter_streams(y):
         for index, values in enumerate(stream.split(stream.values)):
             one = Stream.of(values)
@@ -133,5 +146,5 @@ def forecast(model: HMM, y: ArrayLike | Sequences, steps: int = 1) -> Any:
             outcome = forward(model, one)
             if outcome.log_likelihood == -math.inf:
                 raise impossible(model, one)
-            forecasts.append(forecast_from(model, stepper.log_start(outcome.log_filtered), steps))
+            forecasts.append(forecast_from(model, predicted(model, outcome.log_filtered), steps))
     return forecasts if is_list_of_sequences(y) else forecasts[0]

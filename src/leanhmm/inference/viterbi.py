@@ -6,9 +6,9 @@ import threading
 import numpy as np
 
 from leanhmm.compute.arrays import Array, Floats, Ints
-from leanhmm.compute.jit import kernel
+from leanhmm.compute.jit import inline, kernel
 from leanhmm.compute.layout import constant, get, put, step_of, unsigned
-from leanhmm.compute.simd import WIDTH, anywhere, has_flag, maximum, where
+from leanhmm.compute.simd import WIDTH, Number, anywhere, has_flag, maximum, where
 from leanhmm.compute.threads import run_together
 from leanhmm.inference.bands import FIRST, Band, layouts, scatter
 from leanhmm.inference.passes import impossible
@@ -17,6 +17,14 @@ from leanhmm.inference.sequences import Stream
 from leanhmm.inference.sweep import largest
 from leanhmm.models.hmm import HMM
 from leanhmm.models.transitions.base import Operator, begin_paths, extend_paths
+
+
+@inline
+def _leader(scores: Floats) -> Number:
+    leader = constant(scores, 0.0)
+    for state in range(len(scores) - 1, -1, -1):
+        leader = where(get(scores, state) == 0.0, state, leader)
+    return leader
 
 
 @kernel
@@ -33,7 +41,8 @@ def extend_tile(
     """Advance `scores` over a tile, keeping their maximum at 0, and record where each state came from.
 
     At the start of a sequence every state comes from the best end of the one before. Returns the number of
-    steps at which some lane had no path.
+    steps at which some lane had no path. If `choices` has a spare row, it gets the best state, or the number of
+    states where there is no path.
     """
     n, m, dead_ends = len(log_start), len(scores), 0
     emitted, extended, chosen = work[0], work[1], work[2]
@@ -47,9 +56,7 @@ def extend_tile(
         restarts = has_flag(get(marks, step), FIRST)
         if anywhere(restarts):
             begin_paths(operator, log_start, emitted, restarts, extended)
-            end = constant(scores, 0.0)
-            for state in range(m - 1, -1, -1):
-                end = where(get(scores, state) == 0.0, state, end)
+            end = _leader(scores)
             for state in range(m):
                 put(chosen, state, where(restarts, end, get(chosen, state)))
 
@@ -61,6 +68,8 @@ def extend_tile(
         for state in range(m):
             put(scores, state, where(best > -math.inf, get(extended, state) - best, 0.0))
             put(record, state, get(chosen, state))
+        if len(record) > m:
+            put(record, m, where(best > -math.inf, _leader(scores), m))
     return dead_ends
 
 

@@ -21,6 +21,8 @@ _MOST_JSON_BYTES = 1 << 30
 def _json_pieces(value: Any, indent: bytes) -> Iterator[bytes]:
     """Yield JSON with one field, or one row of a matrix, on each line."""
     inner = indent + b"  "
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
     if isinstance(value, dict) and value:
         for index, (name, field) in enumerate(value.items()):
             yield (b",\n" if index else b"{\n") + inner + msgspec.json.encode(name) + b": "
@@ -37,7 +39,7 @@ def _json_pieces(value: Any, indent: bytes) -> Iterator[bytes]:
             numbers[index] = str(numbers[index])
         yield msgspec.json.encode(numbers).replace(b",", b", ")
     else:
-        yield msgspec.json.encode(value)
+        yield msgspec.json.encode(value, enc_hook=lambda number: number.item())
 
 
 def write_document(path: FilePath, document: Document) -> None:

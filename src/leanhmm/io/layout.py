@@ -19,6 +19,10 @@ _DELIMITERS = [",", ";", "\t", "|", " "]
 _DECIMAL_COMMA_NUMBER = re.compile(r"[-+\u2212]?\d+(,\d+)?([eE][-+]?\d+)?")
 
 
+class NoDataError(InputError):
+    """The text ends before its first row of data."""
+
+
 @dataclass(frozen=True)
 class Row:
     line: int  # The line it ends on, counted from 1.
@@ -65,7 +69,7 @@ def split_rows(text: str, delimiter: str, lines_before: int, path: str) -> Itera
 def find_layout(text: str, wanted: str | int | None, path: str) -> Layout:
     """The layout of the table that begins with `text`."""
     if not text.strip():
-        raise InputError(f"{path} is empty.")
+        raise NoDataError(f"{path} is empty.")
     delimiter = _sniff_delimiter(text)
     above, data = _split_off_heading(text, delimiter, path)
     if delimiter == "," and _is_one_column_of_decimal_commas(above, data, wanted, path):
@@ -128,7 +132,7 @@ def _split_off_heading(text: str, delimiter: str, path: str) -> tuple[list[Row],
             continue
         if _is_data(row, rows[count - 1] if count else None, width, rows_are_labelled):
             return rows[:count], rows[count:]
-    raise InputError(f"{path} has no rows of numbers. Its last line read is {_last_line(text)!r}.")
+    raise NoDataError(f"{path} has no rows of numbers. Its last line read is {_last_line(text)!r}.")
 
 
 def _is_gap_under_title(rows: list[Row], count: int) -> bool:

@@ -12,7 +12,7 @@ from leanhmm.io.documents import Document
 from leanhmm.models.checks import finite_array, require
 from leanhmm.models.emissions import FAMILIES, Emission
 from leanhmm.models.hmm import HMM
-from leanhmm.models.transitions import Dense, Lumped, Transition, as_transition, stochastic_matrix
+from leanhmm.models.transitions import Lumped, Sparse, Transition, stochastic_matrix
 from leanhmm.reduction.partitions import checked_partition
 
 
@@ -41,9 +41,9 @@ def _indices(name: str, values: Any, limit: int) -> Ints:
 
 
 def _matrix_fields(transition: Transition) -> Any:
-    if isinstance(transition, Dense):
+    if not isinstance(transition, Sparse):
         return transition.toarray()
-    edges = transition.tocsr().tocoo()
+    edges = transition.edges()
     return {"shape": edges.shape, "origins": edges.row, "targets": edges.col, "values": edges.data}
 
 
@@ -83,9 +83,8 @@ def hmm_from(fields: Any) -> HMM:
     stored = msgspec.convert(fields, _Hmm)
     emission = _emission_from(stored.emission)
     matrix = _matrix_from(stored.transition, emission.n_states)
-    if stored.partition is None:
-        return HMM(as_transition(matrix), emission, stored.initial)
-    partition, spread = checked_partition(stored.partition, emission.n_states), stochastic_matrix(matrix)
-    if np.shape(matrix) != (shape := (int(partition.max()) + 1, len(partition))):
-        raise InputError(f"the partition needs a transition of the shape {shape}, got {np.shape(matrix)}")
-    return HMM(Lumped(partition, spread), emission, stored.initial)
+    rows, n = stochastic_matrix(matrix, keep_zeros=True), emission.n_states
+    partition = None if stored.partition is None else checked_partition(stored.partition, n)
+    if np.shape(matrix) != (shape := (n if partition is None else int(partition.max()) + 1, n)):
+        raise InputError(f"the transition must have the shape {shape}, got {np.shape(matrix)}")
+    return HMM(rows if partition is None else Lumped(partition, rows), emission, stored.initial)

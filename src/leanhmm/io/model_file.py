@@ -1,36 +1,72 @@
-"""Save and load models."""
+"""Save and load models, learners and filters."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import msgspec
 
 from leanhmm.errors import InputError
-from leanhmm.io.documents import FilePath, read_document, write_document
+from leanhmm.inference.streaming import Filter
+from leanhmm.io.checkpoint_fields import filter_fields, filter_from, learner_fields, learner_from
+from leanhmm.io.documents import Document, FilePath, read_document, write_document
 from leanhmm.io.model_fields import hmm_fields, hmm_from
-from leanhmm.models.hmm import HMM, require_model
+from leanhmm.learning.online import OnlineLearner
+from leanhmm.models.hmm import HMM
 
 VERSION = 1
 
 
-def save(model: HMM, path: FilePath) -> None:
-    """Write a model as JSON. The file appears whole or not at all, and loads back bit for bit."""
-    fields = hmm_fields(require_model("model", model))
-    write_document(path, {"format": "leanhmm", "version": VERSION, "kind": "hmm", **fields})
+class _Kind(NamedTuple):
+    type: type
+    fields: Callable[[Any], Document]
+    restore: Callable[[Any], Any]
+
+
+_KINDS = {
+    "hmm": _Kind(HMM, hmm_fields, hmm_from),
+    "learner": _Kind(OnlineLearner, learner_fields, learner_from),
+    "filter": _Kind(Filter, filter_fields, filter_from),
+}
+
+
+def save(model: HMM | OnlineLearner | Filter, path: FilePath) -> None:
+    """Write a model, learner or filter as JSON. The file appears whole or not at all, and loads bit for bit."""
+    save_with_notes(model, path, None)
 
 
 def load(path: FilePath) -> Any:
     """Read what `save` wrote. Loading never runs code from the file."""
+    return load_with_notes(path)[0]
+
+
+def load_model(path: FilePath) -> Any:
+    """As `load`, but give the model of a learner or filter."""
+    loaded = load(path)
+    return loaded.model if isinstance(loaded, OnlineLearner | Filter) else loaded
+
+
+def save_with_notes(model: object, path: FilePath, notes: Any) -> None:
+    """`notes` is free for the writer's own use."""
+    for name, kind in _KINDS.items():
+        if isinstance(model, kind.type):
+            header = {"format": "leanhmm", "version": VERSION, "kind": name} | ({"notes": notes} if notes else {})
+            return write_document(path, header | kind.fields(model))
+    hint = ": pass its .model" if hasattr(model, "model") else ""
+    raise InputError(f"save takes a model, a learner or a filter, then the path, but got {type(model).__name__}{hint}")
+
+
+def load_with_notes(path: FilePath) -> tuple[Any, Any]:
     try:
         fields = read_document(path)
         if not isinstance(fields, dict) or fields.pop("format", None) != "leanhmm":
-            raise InputError("it is not a leanhmm model file")
-        version, kind = fields.pop("version", None), fields.pop("kind", None)
-        if type(version) is not int or version < 1:
-            raise InputError(f"its format version is {version!r}, but must be a whole number from 1")
+            raise InputError('it is not a leanhmm model file, which has the field "format": "leanhmm"')
+        version, kind, notes = (fields.pop(name, None) for name in ("version", "kind", "notes"))
+        if type(version) not in (int, float) or version < 1:
+            raise InputError(f"its format version is {version!r}, but must be a number from 1")
         if version > VERSION:
             raise InputError(f"it has format version {version}, newer than this leanhmm's {VERSION}: upgrade leanhmm")
-        if kind != "hmm":
+        if not isinstance(kind, str) or kind not in _KINDS:
             raise InputError(f"it holds a {kind!r}, which this leanhmm does not know: upgrade leanhmm")
-        return hmm_from(fields)
+        return _KINDS[kind].restore(fields), notes
     except (InputError, msgspec.ValidationError) as error:
         raise InputError(f"cannot load {path}: {error}") from None

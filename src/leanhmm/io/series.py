@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import chain
 from typing import Any
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from leanhmm.errors import InputError
 from leanhmm.io import cells
-from leanhmm.io.layout import Layout, Row, find_layout, split_rows
+from leanhmm.io.layout import Layout, NoDataError, Row, find_layout, split_rows
 from leanhmm.io.text import FIRST_BLOCK_BYTES, read_blocks
 
 _SUMMARY_LABEL = re.compile(r'[" ]*((grand )?totals?|sum|mean|average):?[" ]*([,;\t| ]|$)', re.IGNORECASE)
@@ -33,16 +33,31 @@ def read_series(path: str | os.PathLike[str], column: str | int | None = None) -
     return np.frombuffer(values, dtype=np.float64)
 
 
-def read_pieces(path: str | os.PathLike[str], column: str | int | None = None) -> Iterator[NDArray[np.float64]]:
-    """Yield what `read_series` returns as consecutive, non-empty pieces, in constant memory."""
-    with closing(read_blocks(path)) as blocks:
-        first_block = next(blocks, "")
-        layout = find_layout(first_block, column, str(path))
-        reader = _BlockReader(layout, str(path))
-        for block in chain([first_block.split("\n", layout.lines_above_data)[-1]], blocks):
-            piece = reader.read(block)
-            if piece.size:
-                yield piece
+def read_pieces(
+    path: str | os.PathLike[str],
+    column: str | int | None = None,
+    *,
+    live: bool = False,
+    on_bad_row: Callable[[InputError], None] | None = None,
+) -> Iterator[NDArray[np.float64]]:
+    """Yield what `read_series` returns as consecutive, non-empty pieces, in constant memory.
+
+    All values before a malformed row are yielded before its error is raised. If `on_bad_row` is given, it gets
+    the error instead, and the row is a missing value. With `live`, rows from a pipe are yielded as they arrive.
+    """
+    with closing(read_blocks(path, live=live)) as blocks:
+        opening = next(blocks, "")
+        while True:
+            try:
+                layout = find_layout(opening, column, str(path))
+                break
+            except NoDataError:
+                if len(opening) > FIRST_BLOCK_BYTES or not (more := next(blocks, "")):
+                    raise
+                opening += more
+        reader = _BlockReader(layout, str(path), on_bad_row)
+        for block in chain([opening.split("\n", layout.lines_above_data)[-1]], blocks):
+            yield from filter(len, reader.read(block))
 
 
 class _BlockReader:
@@ -52,26 +67,33 @@ class _BlockReader:
     nothing but plain rows, where it gives the same values much faster.
     """
 
-    def __init__(self, layout: Layout, path: str) -> None:
+    def __init__(self, layout: Layout, path: str, on_bad_row: Callable[[InputError], None] | None) -> None:
         self._layout = layout
+        self._on_bad_row = on_bad_row
         self._path = path
         self._lines_read = layout.lines_above_data
         self._has_values = False
         self._blank_line: int | None = None
 
-    def read(self, block: str) -> NDArray[np.float64]:
+    def read(self, block: str) -> Iterator[NDArray[np.float64]]:
         values = None
         # A small file takes less time to read row by row than Arrow takes to import.
-        if len(block) > FIRST_BLOCK_BYTES and self._blank_line is None:
+        if len(block) > (4096 if self._has_values else FIRST_BLOCK_BYTES) and self._blank_line is None:
             values = _read_plain_rows(block, self._layout)
         if values is None:
-            values = np.fromiter(self._read_rows(block), dtype=np.float64)
+            good: list[float] = []
+            try:
+                good.extend(self._read_rows(block))
+            except InputError:
+                yield np.array(good)
+                raise
+            values = np.array(good)
             self._lines_read += block.count("\n")
         else:
             self._lines_read += values.size
             self._has_values = True
         self._refuse_summary_row(block)
-        return values
+        yield values
 
     def _read_rows(self, block: str) -> Iterator[float]:
         layout = self._layout
@@ -83,21 +105,31 @@ class _BlockReader:
             if layout.has_index and not row.filled_width:
                 continue  # It has no time either, so it is a spreadsheet's empty row.
             if self._blank_line:
-                raise self._error(
-                    self._blank_line,
-                    "a blank line could be a missing value or mere spacing. Write NA there, or delete it",
-                )
-            if len(row.cells) < layout.least_width or row.filled_width > layout.greatest_width:
-                raise self._error(
-                    row.line,
-                    f"{layout.delimiter.join(row.cells)[:60]!r} has {len(row.cells)} cell(s), "
-                    f"but the other rows have {layout.usual_width}",
-                )
+                problem = "a blank line could be a missing value or mere spacing. Write NA there, or delete it"
+                yield self._excused(self._error(self._blank_line, problem))
+                self._blank_line = None
             self._has_values = True
-            yield self._value(row)
+            try:
+                value = self._value(row)
+            except InputError as error:
+                value = self._excused(error)
+            yield value
+
+    def _excused(self, error: InputError) -> float:
+        if self._on_bad_row is None:
+            raise error
+        self._on_bad_row(error)
+        return math.nan
 
     def _value(self, row: Row) -> float:
-        cell, mark = row.cell(self._layout.position), self._layout.decimal_mark
+        layout = self._layout
+        if len(row.cells) < layout.least_width or row.filled_width > layout.greatest_width:
+            raise self._error(
+                row.line,
+                f"{layout.delimiter.join(row.cells)[:60]!r} has {len(row.cells)} cell(s), "
+                f"but the other rows have {layout.usual_width}",
+            )
+        cell, mark = row.cell(layout.position), layout.decimal_mark
         if cells.is_missing(cell):
             return math.nan
         readings = cells.readings(cell)

@@ -1,13 +1,14 @@
 """Writing columns of numbers as CSV."""
 
 import csv
+import functools
 import gzip
 import io
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow
 import pyarrow.csv
@@ -28,8 +29,7 @@ def write_table(path: str | os.PathLike[str] | None, pieces: Iterable[Piece]) ->
     Floats read back exactly, and NaN is written as `nan`.
     """
     if path is None:
-        _write_pieces(sys.stdout.write, pieces)
-        sys.stdout.flush()
+        _write_pieces(_print, pieces)
         return
     with atomic_write(path) as file:
         if os.fspath(path).lower().endswith(".gz"):
@@ -38,6 +38,22 @@ def write_table(path: str | os.PathLike[str] | None, pieces: Iterable[Piece]) ->
                 _write_pieces(lambda text: packed.write(text.encode()), pieces)
         else:
             _write_pieces(lambda text: file.write(text.encode()), pieces)
+
+
+def write_json_lines(pieces: Iterable[Piece]) -> None:
+    """Write each row as a JSON object on a line of standard output."""
+    for piece in pieces:
+        rows = map(_row_type(*piece), *(column.tolist() for column in piece.values()))
+        _print(msgspec.json.Encoder().encode_lines(rows).decode())
+
+
+@functools.cache
+def _row_type(*names: str) -> Any:
+    return msgspec.defstruct("Row", names)
+
+
+def _print(text: str) -> None:
+    print(text, end="", flush=True)  # The reader may be waiting for this very row.
 
 
 def _write_pieces(write: Callable[[str], object], pieces: Iterable[Piece]) -> None:

@@ -4,14 +4,14 @@ import codecs
 import gzip
 import os
 import zlib
-from collections.abc import Generator, Iterator
-from io import BufferedIOBase
-from pathlib import Path
+from collections.abc import Callable, Generator, Iterator
+from io import BufferedReader, FileIO
 
 import charset_normalizer
 
 from leanhmm.errors import InputError
 
+STANDARD_INPUT = "standard input"  # This very object stands for it, so that messages can name it.
 FIRST_BLOCK_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 21
 _LONGEST_LINE = 1 << 22
@@ -22,34 +22,39 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_ASCII = bytes(range(128, 256))
 
 
-def read_blocks(path: str | os.PathLike[str]) -> Generator[str, None, None]:
-    """Yield the text in one pass. Each line ends in a line feed, and the first block is short."""
+def read_blocks(path: str | os.PathLike[str], *, live: bool = False) -> Generator[str, None, None]:
+    """Yield the text in one pass. Each line ends in a line feed, and the first block is short.
+
+    With `live`, the lines of a pipe or a device are yielded as soon as they arrive.
+    """
+    source = 0 if path is STANDARD_INPUT else path
     try:
-        with Path(path).open("rb") as file:
+        with BufferedReader(FileIO(source, closefd=source != 0), FIRST_BLOCK_BYTES) as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
-            yield from _whole_lines(_decode(stream, path), path)
+            read = stream.read1 if live and not os.path.isfile(source) else stream.read
+            yield from _whole_lines(_decode(read, path, may_pause=read != stream.read), path)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path}: the gzip data is cut short or damaged.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _decode(stream: BufferedIOBase, path: str | os.PathLike[str]) -> Iterator[str]:
-    data = stream.read(FIRST_BLOCK_BYTES)
+def _decode(read: Callable[[int], bytes], path: str | os.PathLike[str], *, may_pause: bool) -> Iterator[str]:
+    data = read(FIRST_BLOCK_BYTES)
     # Half a character at the cut would rule out the true encoding.
-    sample = data.rstrip(_NOT_ASCII) if len(data) == FIRST_BLOCK_BYTES else data
+    sample = data.rstrip(_NOT_ASCII) if len(data) == FIRST_BLOCK_BYTES or may_pause else data
     # The high threshold keeps a header in an unlisted code page from costing us the numbers under it.
     match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100).best()
     if match is None or "\0" in str(match):
         raise InputError(f"{path} is not a text file. Save the series as CSV.")
     decoder = codecs.getincrementaldecoder(match.encoding)(errors="replace")
-    if len(data) < FIRST_BLOCK_BYTES:
+    if len(data) < FIRST_BLOCK_BYTES and not may_pause:
         # Ending the last line puts the whole of a short file in the first block.
         yield decoder.decode(data, final=True).removeprefix("\ufeff").removesuffix("\n") + "\n"
         return
     while data:
         yield decoder.decode(data).removeprefix("\ufeff")
-        data = stream.read(BLOCK_BYTES)
+        data = read(BLOCK_BYTES)
     yield decoder.decode(b"", final=True)
 
 

@@ -5,30 +5,32 @@ learned does not depend on how the stream was cut into chunks.
 """
 
 import copy
+import itertools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from leanhmm.compute.arrays import Floats
+from leanhmm.compute.arrays import Floats, Ints
 from leanhmm.inference.batch import probability_sink
+from leanhmm.inference.forward_only import Carry
 from leanhmm.inference.sequences import Stream
 from leanhmm.inference.statistics import Statistics, expect
-from leanhmm.inference.streaming import Stepper
+from leanhmm.inference.streaming import Stepper, predicted
 from leanhmm.learning.data import resolution_of
 from leanhmm.learning.maximise import Rules
+from leanhmm.learning.methods import Method
+from leanhmm.learning.pace import FIRST_BLOCK, LONGEST_BLOCK, Pace
 from leanhmm.learning.running import Running, Schedule
 from leanhmm.learning.screening import Repeats, spikes_under, without
 from leanhmm.learning.warm_up import WarmUp
 from leanhmm.models.hmm import HMM
 
-LONGEST_BLOCK = 1 << 16
-_SHORTEST_BLOCK = 50  # A first update from fewer samples tends to merge the states for good.
-
 
 class Settings(NamedTuple):
     n_states: int
     family: str
+    method: Method
     rules: Rules
     schedule: Schedule
     finds_start: bool
@@ -52,6 +54,8 @@ class Progress:
     breaks: tuple[int, ...] = ()  # Where sequences begin inside the block.
     entry: Floats | None = None  # The filter's state before the block,
     state: Floats | None = None  # and after the latest sample. None at the start of a sequence.
+    carry: Carry | None = None  # Of the paper's methods, before the block.
+    pace: Pace = field(default_factory=Pace)
     stepper: Stepper | None = None
 
     def filter(self) -> Stepper:
@@ -62,16 +66,18 @@ class Progress:
         return self.stepper
 
     def open_block(self, settings: Settings) -> None:
-        size = LONGEST_BLOCK if self.running is None else _block_size(self.running, settings)
+        size = LONGEST_BLOCK
+        if self.running:
+            size = self.pace.block_size(self.running, settings.schedule, per_sample=settings.method.name != "block")
         if self.warm_up:
-            size = min(size, max(self.warm_up.due - len(self.warm_up.values), _SHORTEST_BLOCK))
+            size = min(size, max(self.warm_up.due - len(self.warm_up.values), FIRST_BLOCK))
         self.block, self.filled, self.breaks, self.entry = np.empty(size), 0, (), self.state
 
     def close_block(self, settings: Settings, out: Floats | None = None, *, may_search: bool = True) -> None:
         """Learn from the samples in the block. If given, `out` receives their filtered probabilities."""
         values = self.block[: self.filled]
         screened = values
-        if settings.family == "gaussian":
+        if settings.family == "gaussian" and not settings.rules.fixed >= {"transition", "emission"}:
             self.repeats, stuck = self.repeats.after(values)
             screened = without(values, stuck)
             self.resolution = min(filter(None, (self.resolution, resolution_of(values[:256]))), default=0.0)
@@ -80,8 +86,9 @@ class Progress:
         if self.running:
             if "emission" not in settings.rules.fixed:
                 screened = without(screened, spikes_under(self.running.model.emission, screened))
-            if out is not None and screened is not values:
-                out[:], out = self.filter().filter(self.entry, values, self.n_samples - self.filled)[0], None
+            if out is not None and (screened is not values or settings.method.name != "block"):
+                out[:], self.state, _ = self.filter().filter(self.entry, values, self.n_samples - self.filled)
+                out = None
             self._learn(screened, settings, out)
         if may_search and self.warm_up and len(self.warm_up.values) >= self.warm_up.due:
             self.search(settings, settle=self.warm_up.due == self.warm_up.limit)
@@ -89,26 +96,44 @@ class Progress:
 
     def _learn(self, values: Floats, settings: Settings, out: Floats | None) -> None:
         assert self.running
-        model, offset = self.running.model, self.n_samples - self.filled
+        old, by_blocks = self.running.model, settings.method.name == "block"
         bounds = np.unique([0, *self.breaks, len(values)]) if self.breaks else np.array([0, len(values)])
+        new = self._smooth(old, values, bounds, out) if by_blocks else self._gather(values, bounds, settings.method)
+        if self.filled in self.breaks:
+            self.state = self.carry = None
+        if observed := len(values) - int(np.count_nonzero(np.isnan(values))):
+            if observed < len(values) and "transition" not in settings.rules.fixed:
+                # Jumps inside a gap only echo the working model, and would crowd out what was really seen.
+                new = Statistics(new.initial, new.transition * (observed / len(values)), new.emission)
+            schedule, rules = settings.schedule, settings.rules
+            self.running = self.running.updated(new, observed, schedule, rules, self.floor, revises=not by_blocks)
+            self.pace = self.pace.after(old, self.running, len(values))
+            self.carry = self.carry and self.carry.rebased(self.running.model.emission, old.emission)
+
+    def _smooth(self, model: HMM, values: Floats, bounds: Ints, out: Floats | None) -> Statistics:
+        """Smooth the block on its own. A later sample would make its statistics sharper, but not less biased."""
+        offset = self.n_samples - self.filled
         # The first piece may continue a sequence, and the others each begin one.
-        outcome = expect(
-            model,
-            Stream.of(values[: bounds[1]], offset),
-            self.filter().log_start(self.entry),
-            None if out is None else probability_sink(model, out),
-        )
+        log_start = None if self.entry is None else predicted(model, self.entry)
+        sink = None if out is None else probability_sink(model, out)
+        outcome = expect(model, Stream.of(values[: bounds[1]], offset), log_start, sink)
         new: Statistics = outcome.total
         if self.entry is not None:
-            new = Statistics(np.zeros_like(new.initial), new.transition, new.emission)
+            new = Statistics(np.zeros(len(new.initial)), new.transition, new.emission)
         if len(bounds) > 2:
             outcome = expect(model, Stream(values[bounds[1] :], bounds[1:] - bounds[1], None, offset + bounds[1]))
             new += outcome.total
-        self.state = None if self.filled in self.breaks else outcome.log_filtered
-        # Jumps inside a gap only echo the working model, and would crowd out what was really seen.
-        if observed := len(values) - int(np.count_nonzero(np.isnan(values))):
-            new = Statistics(new.initial, new.transition * (observed / len(values)), new.emission)
-            self.running = self.running.updated(new, observed, settings.schedule, settings.rules, self.floor)
+        self.state = outcome.log_filtered
+        return new
+
+    def _gather(self, values: Floats, bounds: Ints, method: Method) -> Statistics:
+        assert self.running
+        total = self.running.anchor * 0.0
+        for start, stop in itertools.pairwise(bounds.tolist()):
+            carry, offset = None if start in self.breaks else self.carry, self.n_samples - self.filled + start
+            new, self.carry = method.gather(self.running, values[start:stop], carry, offset)
+            total += new
+        return total
 
     @property
     def floor(self) -> float:
@@ -120,29 +145,21 @@ class Progress:
         warm_up = self.warm_up
         self.running, state = warm_up.search(settings.n_states, settings.family, settings.seed, thorough=settle)
         self.state = None if len(warm_up.values) in warm_up.breaks else state
+        self.pace = Pace(len(warm_up.values) / 4)
+        self.carry = None if self.state is None else Carry(self.state)
         self.warm_up = None if settle else warm_up._replace(due=min(2 * warm_up.due, warm_up.limit))
 
     def caught_up(self, settings: Settings) -> "Progress":
         """Return a copy that has learned from the unfinished block too."""
         other = copy.copy(self)
+        other.stepper = None  # Its buffers are not ours to use: another thread may be updating.
         if other.filled:
             other.close_block(settings, may_search=False)
         return other
 
-    def snapshot(self, settings: Settings) -> HMM:
+    def snapshot(self, settings: Settings) -> "Progress":
+        """As `caught_up`, and sure to have a model."""
         other = self.caught_up(settings)
         if other.running is None:
             other.search(settings, settle=False)
-        assert other.running
-        return other.running.estimate(settings.rules, other.floor)
-
-
-def _block_size(running: Running, settings: Settings) -> int:
-    """Return a share of the samples seen. The more the states overlap, the more updates EM needs."""
-    emission, n = running.model.emission, len(running.model.initial)
-    order = np.argsort(emission.levels())
-    overlap = emission.overlap(order[:-1], order[1:]).max(initial=0.0)
-    size = min(max(0.9 * (1 - overlap) ** 2, 1 / 64), 1 / 4) * running.visits[:n].sum()
-    if settings.schedule.half_life is not None:
-        size = min(size, settings.schedule.half_life / 8)
-    return int(min(max(size, _SHORTEST_BLOCK), LONGEST_BLOCK))
+        return other

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +9,13 @@ from numpy.typing import ArrayLike
 from leanhmm.compute.arrays import Array, Floats
 from leanhmm.compute.simd import WIDTH
 from leanhmm.errors import InputError
+from leanhmm.inference.forward_only import Carry
 from leanhmm.inference.sequences import Stream, as_series
+from leanhmm.inference.statistics import Statistics
 from leanhmm.learning.blocks import Progress, Settings
 from leanhmm.learning.fit import check_start
 from leanhmm.learning.maximise import Rules, fixed_parts
+from leanhmm.learning.methods import Method
 from leanhmm.learning.proposals import proposals_for
 from leanhmm.learning.running import Running, Schedule
 from leanhmm.learning.search import checked_state_count
@@ -37,10 +39,16 @@ class OnlineLearner:
     family : "gaussian" (the default), "categorical" or "poisson"
     start
         Begin from this model instead. Its states keep their numbers, and its zeros stay.
+    method : "block" (the default), "exact", "iid" or "alpha-beta"
+        The last three are Moore and Ford's. "iid" and "alpha-beta" are biased when the noise is high.
     fixed
         With `start`, what to hold: "initial", "transition", "emission", or a parameter such as "stds".
     half_life
         Follow a model that changes: a sample's weight halves after this many more. By default all count.
+    step_exponent
+        The step at sample k is k**-step_exponent, with averaging. 1 is the paper's plain 1/k, which can stall.
+    beta
+        For "alpha-beta": how sticky its working chain is. By default that is learned.
     warm_up
         The most samples that are held to find the start. Every level should have appeared by then.
     seed
@@ -56,49 +64,58 @@ class OnlineLearner:
         method: str = "block",
         fixed: str | Iterable[str] | None = None,
         half_life: float | None = None,
+        step_exponent: float = 0.6,
+        beta: float | None = None,
         warm_up: int = 65_536,
         seed: int = 0,
     ) -> None:
-        if method != "block":
-            raise InputError(f"method must be 'block', got {method!r}")
-        if half_life is not None and not (isinstance(half_life, Real) and 0 < half_life < np.inf):
-            raise InputError(f"half_life must be a positive number of samples, got {half_life!r}")
         warm_up, seed = whole_number("warm_up", warm_up, 1), whole_number("seed", seed, 0)
         if start is not None:
             check_start(start, n_states, family)
             n_states, family = start.n_states, start.emission.family
-            self._progress = Progress(Running.begin(start), None)
+            self.progress = Progress(Running.begin(start), None)
         elif n_states is None:
             raise InputError("give n_states, the number of states to learn, or start, a model to improve")
         else:
             n_states, family = checked_state_count(n_states), family or "gaussian"
             proposals_for(family)
-            self._progress = Progress(None, WarmUp.begin(warm_up, n_states))
-        rules, schedule = Rules(fixed_parts(fixed, start)), Schedule(half_life=half_life)
-        self._settings = Settings(n_states, family, rules, schedule, start is None, seed)
-        self._progress.open_block(self._settings)
+            self.progress = Progress(None, WarmUp.begin(warm_up, n_states))
+        rules, schedule = Rules(fixed_parts(fixed, start)), Schedule(step_exponent, half_life)
+        schedule.check()
+        Method(method, beta).check(n_states, start)
+        self.settings = Settings(n_states, family, Method(method, beta), rules, schedule, start is None, seed)
+        self.progress.open_block(self.settings)
 
     @property
     def n_samples(self) -> int:
         """How many samples have been seen, missing ones included."""
-        return self._progress.n_samples
+        return self.progress.n_samples
 
     @property
     def settled(self) -> bool:
         """Whether the states have their final numbers."""
-        return self._progress.warm_up is None
+        return self.progress.warm_up is None
 
     @property
     def model(self) -> HMM:
         """The best estimate from all samples so far. Asking for it does not affect the learner."""
-        return self._progress.snapshot(self._settings)
+        snapshot = self.progress.snapshot(self.settings)
+        assert snapshot.running
+        return snapshot.running.estimate(self.settings.rules, snapshot.floor)
+
+    @property
+    def statistics(self) -> Statistics:
+        """The expected counts behind `model`. With `step_exponent=1` they are plain sums over the stream."""
+        running = self.progress.snapshot(self.settings).running
+        assert running
+        return running.lasting * 1.0
 
     def update(self, chunk: ArrayLike) -> Floats:
         """Learn from more samples, and return their (len(chunk), n_states) filtered probabilities.
 
         No row depends on a later sample. After an error, the learner is as it was before the call.
         """
-        values, progress = as_series(chunk, "chunk"), self._progress
+        values, progress = as_series(chunk, "chunk"), self.progress
         filled = progress.filled + len(values)
         short = 0 < len(values) <= WIDTH and filled < len(progress.block) and progress.running
         if short and (result := progress.filter().run(progress.state, values)):
@@ -107,25 +124,26 @@ class OnlineLearner:
             progress.n_samples += len(values)
             return result[0]
 
-        progress, out = copy.copy(progress), np.empty((len(values), self._settings.n_states))
-        if self._settings.finds_start:
-            Stream.of(values, progress.n_samples).check(proposals_for(self._settings.family))
+        progress, out = copy.copy(progress), np.empty((len(values), self.settings.n_states))
+        if self.settings.finds_start:
+            Stream.of(values, progress.n_samples).check(proposals_for(self.settings.family))
         done = 0
         while done < len(values):
             piece = self._next_piece(progress, values[done:])
             self._take(progress, piece, out[done : done + len(piece)])
             done += len(piece)
-        self._progress = progress
+        self.progress = progress
         return out
 
     def _next_piece(self, progress: Progress, values: Array) -> Array:
         """Return as many values as the block has room for. A new symbol ends the piece, or grows the alphabet."""
         piece = values[: len(progress.block) - progress.filled]
-        if progress.running and self._settings.finds_start:
+        if progress.running and self.settings.finds_start:
             emission = progress.running.model.emission
             if isinstance(emission, Categorical):
                 if piece[0] >= emission.n_symbols:
                     progress.running = with_more_symbols(progress.running, int(piece[0]) + 1)
+                    progress.carry = progress.carry and Carry(progress.carry.log_filtered)
                     return piece[:1]
                 return piece[: np.argmax(piece >= emission.n_symbols) or None]
         return piece
@@ -133,30 +151,45 @@ class OnlineLearner:
     def _take(self, progress: Progress, piece: Array, out: Floats) -> None:
         whole_block = len(piece) == len(progress.block) and not progress.breaks
         if progress.running is None:
-            out.fill(1 / self._settings.n_states)
+            out.fill(1 / self.settings.n_states)
         elif not whole_block:  # Otherwise learning filters the block anyway.
             out[:], progress.state, _ = progress.filter().filter(progress.state, piece, progress.n_samples)
         progress.block[progress.filled : progress.filled + len(piece)] = piece
         progress.filled += len(piece)
         progress.n_samples += len(piece)
         if progress.filled == len(progress.block):
-            progress.close_block(self._settings, out if whole_block else None)
+            progress.close_block(self.settings, out if whole_block else None)
 
     def new_sequence(self) -> None:
         """Mark a break: the next sample does not follow from the last, and starts from the initial law."""
-        progress = self._progress
-        progress.state, progress.breaks = None, (*progress.breaks, progress.filled)
+        progress = self.progress
+        progress.state = None
+        if progress.breaks[-1:] != (progress.filled,):
+            progress.breaks += (progress.filled,)
         if not progress.filled:
-            progress.entry = None
+            progress.entry = progress.carry = None
 
     def settle(self) -> None:
         """End the warm-up now, with a thorough search. Call it when a short stream has ended."""
         if not self.settled:
-            progress = self._progress.caught_up(self._settings)
-            progress.search(self._settings, settle=True)
-            progress.open_block(self._settings)
-            self._progress = progress
+            progress = self.progress.caught_up(self.settings)
+            progress.search(self.settings, settle=True)
+            progress.open_block(self.settings)
+            self.progress = progress
+
+    @classmethod
+    def restored(cls, settings: Settings, progress: Progress) -> "OnlineLearner":
+        """Assemble a learner from the two attributes that are its whole state."""
+        learner = cls.__new__(cls)
+        learner.settings, learner.progress = settings, progress
+        return learner
+
+    def __copy__(self) -> "OnlineLearner":
+        progress = copy.copy(self.progress)
+        progress.block, progress.stepper = np.empty_like(progress.block), None
+        progress.block[: progress.filled] = self.progress.block[: progress.filled]
+        return self.restored(self.settings, progress)
 
     def __repr__(self) -> str:
-        n, family = self._settings.n_states, self._settings.family
+        n, family = self.settings.n_states, self.settings.family
         return f"<OnlineLearner of {n} {family} states, after {self.n_samples:,} samples>"

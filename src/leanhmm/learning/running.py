@@ -6,17 +6,19 @@ more, and gives the model that is reported. Each state counts k in its own visit
 not visited forgets nothing.
 """
 
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 
 from leanhmm.compute.arrays import Floats
+from leanhmm.errors import InputError
 from leanhmm.inference.statistics import Statistics
 from leanhmm.learning.maximise import Rules, maximise
 from leanhmm.models.hmm import HMM
 
 _LASTING_POWER = 1.5  # Visit k has weight k**1.5: the early transient fades, and 64% of the information is used.
-_LEAST_MEMORY = 20  # Visits that a state always remembers, for each state of the model.
+_LEAST_MEMORY = 10  # Visits that a state always remembers, for each state of the model.
 _ANCHOR = 2.0  # The weight, in visits, of the start.
 
 
@@ -25,6 +27,12 @@ class Schedule(NamedTuple):
 
     exponent: float = 0.6
     half_life: float | None = None
+
+    def check(self) -> None:
+        if not (isinstance(self.exponent, Real) and 0.5 <= self.exponent <= 1):
+            raise InputError(f"step_exponent must be from 0.5 to 1, got {self.exponent!r}")
+        if self.half_life is not None and not (isinstance(self.half_life, Real) and 1 <= self.half_life < np.inf):
+            raise InputError(f"half_life must be a number of samples from 1, got {self.half_life!r}")
 
     @property
     def averages(self) -> bool:
@@ -47,9 +55,14 @@ class Running(NamedTuple):
         statistics = statistics or own * 0.0
         return cls(model, own * _ANCHOR, statistics, statistics, _visits(model, statistics))
 
-    def updated(self, new: Statistics, samples: int, schedule: Schedule, rules: Rules, resolution: float) -> "Running":
-        """Absorb the statistics of a block of observed samples, and move the working model."""
-        old, gained = self.model, _visits(self.model, new)
+    def updated(
+        self, new: Statistics, samples: int, schedule: Schedule, rules: Rules, resolution: float, *, revises: bool
+    ) -> "Running":
+        """Absorb the statistics of a block of observed samples, and move the working model.
+
+        If `new` also `revises` earlier statistics, it can take away counts that have since faded.
+        """
+        old, gained = self.model, np.maximum(_visits(self.model, new), 0)
         visits, least = self.visits + gained, _LEAST_MEMORY * min(old.n_states, 50)
         recent = lasting = self.recent
         if schedule.half_life is not None:
@@ -59,7 +72,9 @@ class Running(NamedTuple):
             recent = _faded(old, recent, np.exp(-gained / np.maximum(visits**schedule.exponent, least)))
             lasting = _faded(old, self.lasting, ((self.visits + 1) / (visits + 1)) ** _LASTING_POWER)
         recent, lasting = recent + new, lasting + new
-        model = maximise(old, recent + self.anchor, rules, resolution)
+        if revises:
+            recent, lasting = recent.clipped(old.emission), lasting.clipped(old.emission)
+        model = maximise(old, recent + _faded(old, self.anchor, _anchor_weights(visits)), rules, resolution)
         recent, lasting = (
             Statistics(part.initial, part.transition, model.emission.rebased(part.emission, old.emission))
             for part in (recent, lasting)
@@ -68,8 +83,13 @@ class Running(NamedTuple):
 
     def estimate(self, rules: Rules, resolution: float) -> HMM:
         """Return the model to report."""
-        anchor = self.anchor * 0.05
+        anchor = _faded(self.model, self.anchor, np.minimum(_anchor_weights(self.visits), 0.05))
         return maximise(self.model, self.lasting + anchor, rules, resolution)
+
+
+def _anchor_weights(visits: Floats) -> Floats:
+    """Where EM is slow, even a slight pull towards the start would hold the model far from the truth."""
+    return 1 / np.sqrt(1 + 0.25 * visits)
 
 
 def _visits(model: HMM, statistics: Statistics) -> Floats:

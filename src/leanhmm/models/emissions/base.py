@@ -88,6 +88,14 @@ class Emission(ABC):
         """Return the (states, k) weighted sufficient statistics of a tile. They add and scale."""
 
     @abstractmethod
+    def statistics_by_sample(self, values: Floats) -> Floats:
+        """Return the (len(values), states or 1, k) statistics of single observations; 0 for a missing one."""
+
+    def clipped(self, statistics: Floats) -> Floats:
+        """Return the nearest statistics that data could have, where a revision took away too much."""
+        return np.maximum(statistics, 0)
+
+    @abstractmethod
     def own_statistics(self) -> Floats:
         """Return the statistics that one observation from each state has on average."""
 
@@ -96,7 +104,7 @@ class Emission(ABC):
         return statistics[:, 0]
 
     def rebased(self, statistics: Floats, gatherer: Self) -> Floats:
-        """Express statistics that another emission gathered as this one would have gathered them."""
+        """Express statistics that another emission gathered as this one would have gathered them. Linear."""
         return statistics
 
     @abstractmethod

@@ -86,6 +86,9 @@ class Categorical(Emission):
         _add_statistics(values, weights, np.empty(WIDTH, np.uint32), out)
         return out[:-1].T
 
+    def statistics_by_sample(self, values: Floats) -> Floats:
+        return (values[:, None, None] == np.arange(self.n_symbols)).astype(np.float64)
+
     def own_statistics(self) -> Floats:
         return self._probs
 

@@ -46,6 +46,17 @@ def _add_statistics(terms: Floats, values: Floats, weights: Floats, out: Floats)
             out[state, 2] += lane_sum(square)
 
 
+@kernel
+def _rebase(old: Floats, new: Floats, statistics: Floats) -> None:
+    for state in range(len(new)):
+        scale, shift = new[state, 1] / old[state, 1], (old[state, 0] - new[state, 0]) * new[state, 1]
+        for index in range(len(statistics)):
+            row = statistics[index, state]
+            linear = scale * row[1]
+            row[1] = linear + shift * row[0]
+            row[2] = scale * scale * row[2] + shift * (linear + row[1])
+
+
 class Gaussian(Emission):
     """Normal observations.
 
@@ -101,23 +112,27 @@ class Gaussian(Emission):
     def own_statistics(self) -> Floats:
         return np.tile([1.0, 0.0, 0.5], (len(self._means), 1))
 
+    def statistics_by_sample(self, values: Floats) -> Floats:
+        seen = ~np.isnan(values[:, None])
+        distance = np.where(seen, (values[:, None] - self._means) * self._terms[:, 1], 0.0)
+        return np.stack(np.broadcast_arrays(seen, distance, distance * distance), axis=-1)
+
+    def clipped(self, statistics: Floats) -> Floats:
+        return np.where(statistics[:, :1] > 0, np.maximum(statistics, [0, -np.inf, 0]), 0.0)
+
     def rebased(self, statistics: Floats, gatherer: Self) -> Floats:
-        total, linear, square = statistics.T
-        scale = gatherer._stds / self._stds
-        shift = (gatherer._means - self._means) * self._terms[:, 1]
-        out = np.empty_like(statistics)
-        out[:, 0] = total
-        out[:, 1] = scale * linear + shift * total
-        out[:, 2] = np.maximum(scale * scale * square + shift * (scale * linear + out[:, 1]), 0)
+        out = np.array(statistics, order="C")
+        if gatherer is not self:
+            _rebase(gatherer._terms, self._terms, out.reshape(-1, len(self._means), 3))
         return out
 
     def reestimate(self, statistics: Floats, resolution: float, fixed: Container[str] = ()) -> Self:
         visited = statistics[:, 0] > 1e-200
-        shift, square = (statistics[:, 1:] / np.where(visited, statistics[:, 0], 1.0)[:, None]).T
+        shift, square = (statistics[:, 1:] / np.where(visited, statistics[:, 0], np.inf)[:, None]).T
         if "means" in fixed:
             shift = np.zeros_like(shift)
         # Far from the old mean the difference is all rounding. The next step, from the new mean, refines it.
-        stds = np.sqrt(np.maximum(square - shift * shift, 1e-14 * square)) / self._terms[:, 1]
+        stds = np.sqrt(np.maximum(square - shift * shift, 1e-14 * np.abs(square))) / self._terms[:, 1]
         stds = np.maximum(stds, np.minimum(NARROWEST * resolution, self._stds))
         stds = self._stds if "stds" in fixed else np.where(visited, stds, self._stds)
         return type(self)(self._means + shift / self._terms[:, 1], stds)

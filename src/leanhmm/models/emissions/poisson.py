@@ -86,6 +86,9 @@ class Poisson(Emission):
         _add_statistics(values, weights, out)
         return out
 
+    def statistics_by_sample(self, values: Floats) -> Floats:
+        return np.column_stack([~np.isnan(values), np.nan_to_num(values)])[:, None]
+
     def own_statistics(self) -> Floats:
         return np.column_stack([np.ones_like(self._rates), self._rates])
 

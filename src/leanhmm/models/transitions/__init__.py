@@ -15,7 +15,7 @@ from leanhmm.models.transitions.sparse import Sparse
 __all__ = ["Dense", "Lumped", "Sparse", "Transition", "as_transition", "stochastic_matrix"]
 
 
-def stochastic_matrix(matrix: Any) -> Dense | Sparse:
+def stochastic_matrix(matrix: Any, *, keep_zeros: bool = False) -> Dense | Sparse:
     """Check and copy a dense or sparse matrix whose rows are probability distributions."""
     if not scipy.sparse.issparse(matrix):
         return Dense(np.array(probability_rows("transition", matrix, "states", "states")))
@@ -27,7 +27,8 @@ def stochastic_matrix(matrix: Any) -> Dense | Sparse:
     except ValueError as error:
         raise InputError(f"transition is a malformed sparse matrix: {error}") from None
     rows.sum_duplicates()
-    rows.eliminate_zeros()
+    if not keep_zeros:
+        rows.eliminate_zeros()
     row_of = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
     for bad in np.flatnonzero(~(np.isfinite(rows.data) & (rows.data >= 0)))[:1]:
         place = f"transition[{row_of[bad]}, {rows.indices[bad]}]"

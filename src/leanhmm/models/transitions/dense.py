@@ -48,7 +48,7 @@ def _with_padding(matrix: Floats) -> Floats:
 
 
 @inline
-def _multiply(left: Floats, right: Floats, out: Floats, adding: bool) -> None:
+def multiply(left: Floats, right: Floats, out: Floats, adding: bool) -> None:
     """Set `out` to left @ right, or add that to it. Four rows at a time share each load from `right`."""
     rows, zero = len(left), pack(0.0)
     for column in range(0, right.shape[1], WIDTH):
@@ -93,7 +93,7 @@ def _narrow(kind: type) -> Callable[..., bool]:
 
 @implements(push, _wide(Matrix))
 def _push_across_lanes(matrix: Matrix, source: Floats, out: Floats, scratch: Floats) -> None:
-    _multiply(matrix.by_output, source[: len(matrix.by_input)], out, False)
+    multiply(matrix.by_output, source[: len(matrix.by_input)], out, False)
 
 
 @implements(push, _narrow(Matrix))
@@ -156,7 +156,7 @@ def _sum_outer_products(before: Floats, after: Floats, turned: Floats, flat_turn
     n = len(after) // (len(before) * WIDTH)
     for group in range(len(before)):
         turn(after, group * n * WIDTH, WIDTH, n, WIDTH, flat_turned, 0, turned.shape[1])
-        _multiply(before[group], turned, total, True)
+        multiply(before[group], turned, total, True)
 
 
 @kernel
@@ -214,17 +214,17 @@ class Dense(Transition):
         return Matrix.of(self._matrix)
 
     @functools.cached_property
-    def _logs(self) -> LogMatrix:
+    def logs(self) -> LogMatrix:
         return LogMatrix(*Matrix.of(log_of(self._matrix)))
 
     def operator(self, *, backward: bool, in_logs: bool) -> Operator:
         if self._mostly_zero:
             return self._edges.operator(backward=backward, in_logs=in_logs)
-        matrix = self._logs if in_logs else self._forward
+        matrix = self.logs if in_logs else self._forward
         return type(matrix)(matrix.by_output, matrix.by_input) if backward else matrix
 
     def path_operator(self) -> Operator:
-        return self._edges.path_operator() if self._mostly_zero else self._logs
+        return self._edges.path_operator() if self._mostly_zero else self.logs
 
     def count(self, before: Floats, after: Floats, *, in_logs: bool) -> Floats:
         rows, columns = self._matrix.shape

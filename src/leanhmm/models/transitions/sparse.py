@@ -153,6 +153,10 @@ class Sparse(Transition):
         matrix.eliminate_zeros()
         return matrix
 
+    def edges(self) -> scipy.sparse.coo_array:
+        """Return the stored entries, zeros included, in the order of the counts."""
+        return self._matrix.tocoo()
+
     @functools.cached_property
     def _rows(self) -> Edges:
         return Edges.of(self._matrix)
@@ -195,7 +199,7 @@ class Sparse(Transition):
         return np.repeat(by_origin, np.diff(self._matrix.indptr))
 
     def counts_of(self, matrix: Floats) -> Floats:
-        return matrix[self._matrix.tocoo().coords]
+        return matrix[self.edges().coords]
 
     def reestimate(self, counts: Floats) -> Self:
         matrix = self._matrix.copy()
