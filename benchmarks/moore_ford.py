@@ -17,7 +17,7 @@ STAY = 0.8
 METHODS = {
     "iid": {"method": "iid", "step_exponent": 1},
     "alpha-beta, beta 0.5": {"method": "alpha-beta", "beta": 0.5, "step_exponent": 1},
-    "exact": {"method": "exact", "step_exponent": 1},
+    "exact, step 1/k": {"method": "exact", "step_exponent": 1},
     "block (default)": {},
 }
 
@@ -78,7 +78,7 @@ def draw(path, seeds):
     bias.legend()
 
     # Theorem 1 is about counts that are gathered under the true model.
-    theorem = {**METHODS["exact"], "stay": STAY, "fixed": ["emission", "transition"]}
+    theorem = {**METHODS["exact, step 1/k"], "stay": STAY, "fixed": ["emission", "transition"]}
     for name, options, colour in ("exact, true model", theorem, "C2"), ("block (default)", {}, "C3"):
         errors = np.sqrt(np.mean((estimates(0.7, lengths, seeds, **options) - STAY) ** 2, axis=0))
         slope = np.polyfit(np.log(lengths[5:]), np.log(errors[5:]), 1)[0]

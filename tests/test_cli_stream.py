@@ -112,3 +112,11 @@ def test_mistakes_change_no_file(run, arguments, message):
     with pytest.raises(SystemExit, match=message):
         run("stream", *arguments.split())
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_stalled_reader_does_not_hold_up_a_signal():
+    with start("y.csv --model truth.json --checkpoint c.json") as process:
+        process.stdout.read(1000)
+        process.terminate()
+        assert process.wait(30) == 128 + signal.SIGTERM
+    assert lh.load("c.json").n_samples > 0

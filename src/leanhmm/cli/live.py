@@ -5,6 +5,7 @@ import itertools
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -30,7 +31,8 @@ class LiveRun:
         self.estimator: Any = None
         self._checkpoint, self._every, self._bookmark = checkpoint, every, Bookmark()
         self._handlers = [signal.getsignal(number) for number in _SIGNALS]
-        self._updating, self._status = False, 0
+        self._updating, self._writing, self._status = False, False, 0
+        self._reminder: threading.Timer | None = None
 
     def resume(self) -> None:
         assert self._checkpoint
@@ -60,15 +62,21 @@ class LiveRun:
         write_table(None, rows) if form == "csv" else write_json_lines(rows)
 
     def _stop(self, number: int, _: object) -> None:
-        self._status = 128 + number
-        if not self._updating:
+        repeated, self._status = bool(self._status), 128 + number
+        if not self._updating and (repeated or not self._writing):
             raise SystemExit(self._status)
+        # Estimates that the checkpoint will cover should be written, but a stalled reader must not hold us.
+        self._reminder = threading.Timer(0.5, os.kill, (os.getpid(), number))
+        self._reminder.daemon = True
+        self._reminder.start()
 
     def _estimates(self, pieces: Iterable[Floats]) -> Iterator[Floats]:
         saved = time.monotonic()
         for piece in pieces:
             for start in range(0, len(piece), _SAMPLES_AT_ONCE):
+                self._writing = True
                 yield from self._updates(piece[start : start + _SAMPLES_AT_ONCE])
+                self._writing = False
                 if self._status:
                     raise SystemExit(self._status)
                 # Only now that they are written: a crash may repeat estimates, but cannot lose any.
@@ -105,6 +113,10 @@ class LiveRun:
         """Save what has been learned, however the run ended."""
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_IGN)
+        if self._reminder:
+            self._reminder.cancel()
+        if self._status and self._writing:  # The reader has stalled, and Python's last flush would wait for it.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if self._checkpoint and self.estimator.n_samples:
             save_with_notes(self.estimator, self._checkpoint, self._bookmark)
         for number, handler in zip(_SIGNALS, self._handlers, strict=True):
