@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "errors": ["ImpossibleDataError", "InputError"],
     "models.emissions": ["Categorical", "Gaussian", "Poisson"],
+    "models.chain": ["MarkovChain"],
     "models.hmm": ["HMM", "sample"],
     "inference.batch": ["decode", "filter", "log_likelihood", "smooth", "viterbi"],
     "inference.delayed": ["FixedLagSmoother", "StreamingViterbi"],
@@ -16,7 +17,10 @@ _HOMES = {
     "inference.streaming": ["Filter", "forecast"],
     "learning.fit": ["Fit", "fit"],
     "learning.online": ["OnlineLearner"],
-    "reduction.reduce": ["Reduction", "reduce"],
+    "reduction.exact": ["lump", "lumpings"],
+    "reduction.lumpability": ["Lumpability", "is_lumpable"],
+    "reduction.reduce": ["reduce"],
+    "reduction.result": ["Reduction"],
     "io.model_file": ["load", "save"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
@@ -39,13 +43,18 @@ if TYPE_CHECKING:
     from leanhmm.learning.fit import Fit as Fit
     from leanhmm.learning.fit import fit as fit
     from leanhmm.learning.online import OnlineLearner as OnlineLearner
+    from leanhmm.models.chain import MarkovChain as MarkovChain
     from leanhmm.models.emissions import Categorical as Categorical
     from leanhmm.models.emissions import Gaussian as Gaussian
     from leanhmm.models.emissions import Poisson as Poisson
     from leanhmm.models.hmm import HMM as HMM
     from leanhmm.models.hmm import sample as sample
-    from leanhmm.reduction.reduce import Reduction as Reduction
+    from leanhmm.reduction.exact import lump as lump
+    from leanhmm.reduction.exact import lumpings as lumpings
+    from leanhmm.reduction.lumpability import Lumpability as Lumpability
+    from leanhmm.reduction.lumpability import is_lumpable as is_lumpable
     from leanhmm.reduction.reduce import reduce as reduce
+    from leanhmm.reduction.result import Reduction as Reduction
 else:
 
     def __getattr__(name: str) -> Any:

@@ -29,7 +29,7 @@ def demo() -> None:
     print(f"It decodes {np.mean(decoded == states):.2%} of the states correctly; the true model gets {best:.2%}.\n")
 
     reduction = lh.reduce(model, n_states=2)
-    print(f"3. {describe_reduction(model, reduction)}\n")
+    print(f"3. {describe_reduction(reduction)}\n")
 
     blocks = reduction.partition
     print("4. Decoded closed or open.")

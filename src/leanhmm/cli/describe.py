@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from leanhmm.compute.arrays import Array, Ints
+from leanhmm.models.chain import MarkovChain
 from leanhmm.models.hmm import HMM
 from leanhmm.models.transitions import Lumped
-from leanhmm.reduction.reduce import Reduction
+from leanhmm.reduction.result import Reduction
 
 _MOST_ROWS, _MOST_COLUMNS = 40, 12
 
@@ -27,7 +29,29 @@ def _numbers(values: Array) -> list[str]:
     return [f"{value:.{digits}g}" for value in values[:_MOST_ROWS]]
 
 
-def describe(model: HMM) -> str:
+def describe(model: HMM | MarkovChain) -> str:
+    return _describe_hmm(model) if isinstance(model, HMM) else _describe_chain(model)
+
+
+def _describe_chain(chain: MarkovChain) -> str:
+    time = "continuous" if chain.continuous else "discrete"
+    parts = [f"Markov chain in {time} time, of {chain.n_states:,} states and {chain.n_transitions:,} transitions"]
+    if chain.labels:
+        rows = ((name, f"{np.count_nonzero(mask):,}") for name, mask in chain.labels.items())
+        parts.append(table(["label", "states"], rows, len(chain.labels)))
+    if chain.rewards:
+        parts.append(f"Rewards: {', '.join(chain.rewards)}")
+    return "\n".join([*parts, *(_matrix(chain.transition) if chain.n_states <= _MOST_COLUMNS else [])])
+
+
+def _matrix(matrix: csr_array) -> list[str]:
+    if (m := matrix.shape[0]) > _MOST_COLUMNS:
+        return [f"{matrix.nnz:,} transitions"]
+    rows = ([state, *(f"{value:.4g}" for value in row)] for state, row in enumerate(matrix.toarray()))
+    return ["Transitions", table(["from", *(f"to {state}" for state in range(m))], rows, m)]
+
+
+def _describe_hmm(model: HMM) -> str:
     transition, emission, n = model.transition, model.emission, model.transition.n_inner
     title = f"{emission.family.capitalize()} HMM of {model.n_states:,} state{'s' * (model.n_states > 1)}"
     columns: dict[str, Iterable[object]] = {"state": range(n)}
@@ -44,13 +68,7 @@ def describe(model: HMM) -> str:
     matrix = transition.tocsr()
     if n == model.n_states:
         columns["mean stay"] = (f"{1 / (1 - stay):,.1f}" if stay < 1 else "for ever" for stay in matrix.diagonal())
-    parts = [title, table(list(columns), zip(*columns.values(), strict=False), n)]
-    if (m := model.n_states) <= _MOST_COLUMNS:
-        rows = ([state, *(f"{value:.4g}" for value in row)] for state, row in enumerate(matrix.toarray()))
-        parts += ["Transitions", table(["from", *(f"to {state}" for state in range(m))], rows, m)]
-    else:
-        parts.append(f"{matrix.nnz:,} transitions")
-    return "\n".join(parts)
+    return "\n".join([title, table(list(columns), zip(*columns.values(), strict=False), n), *_matrix(matrix)])
 
 
 def _members(partition: Ints, block: int) -> str:
@@ -58,19 +76,19 @@ def _members(partition: Ints, block: int) -> str:
     return " ".join(map(str, states[:_MOST_COLUMNS])) + (f" ... ({len(states):,})" * (len(states) > _MOST_COLUMNS))
 
 
-def describe_reduction(original: HMM, reduction: Reduction) -> str:
-    n, m = original.n_states, reduction.model.n_states
-    before, after = (_multiplications(model) for model in (original, reduction.model))
+def describe_reduction(reduction: Reduction) -> str:
+    n, m = reduction.original.n_states, reduction.model.n_states
+    before, after = (_multiplications(model) for model in (reduction.original, reduction.model))
+    rows = ((block, _members(reduction.partition, block)) for block in range(m))
     return "\n".join(
         [
-            f"Reduced {n:,} states to {m:,}.",
-            table(["block", "states"], ((block, _members(reduction.partition, block)) for block in range(m)), m),
+            f"Reduced {n:,} states to {m:,}." if m < n else f"None of the {n:,} states merge.",
+            *([table(["block", "states"], rows, m)] if m < n and m <= _MOST_ROWS else []),
             f"Saving: {before:,} multiplications a step become {after:,}.",
-            f"Error: {reduction.error:.3g} nats a step.",
+            f"Error: {reduction.error:.3g} nats a step." if reduction.error else "Error: none.",
         ]
     )
 
 
-def _multiplications(model: HMM) -> int:
-    transition = model.transition
-    return int((transition.spread if isinstance(transition, Lumped) else transition).tocsr().nnz)
+def _multiplications(model: HMM | MarkovChain) -> int:
+    return model.transition.inner_rows().nnz if isinstance(model, HMM) else model.n_transitions

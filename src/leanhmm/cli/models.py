@@ -1,42 +1,68 @@
 """Commands that need only a model."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 import leanhmm as lh
-from leanhmm.cli.options import ModelFile, ModelOutput, Seed, TableOutput, check_output
+from leanhmm.cli.options import NOT_SAVED, ModelFile, ModelOutput, Seed, TableOutput, check_output
+
+Continuous = Annotated[
+    bool | None,
+    typer.Option("--continuous/--discrete", help="Whether a chain's values are rates, if its file does not say."),
+]
 
 
 def reduce(
     model: ModelFile,
     states: Annotated[int | None, typer.Option("--states", "-n", min=1, help="The size to reduce to.")] = None,
     partition: Annotated[str | None, typer.Option(help="Each state's block, such as 0,0,1,2.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="A label or reward to keep; may be repeated. [default: all]")
+    ] = None,
+    continuous: Continuous = None,
+    dialect: Annotated[Literal["storm", "prism"], typer.Option(help="Of a .tra output.")] = "storm",
     output: ModelOutput = None,
 ) -> None:
-    """Merge the states of a model.
+    """Merge the states of a model: exactly, unless a size or a partition is given.
 
-    Example: leanhmm reduce model.json --states 2 -o small.json
+    Each state's block is written beside the output, to NAME.blocks.csv.
+
+    Example: leanhmm reduce chain.tra --keep goal -o small.tra
     """
-    from leanhmm.cli.describe import describe_reduction
-    from leanhmm.io.model_file import load_model
+    import numpy as np
 
-    check_output(output, model)
-    if (states is None) == (partition is None):
-        raise lh.InputError("give either --states or --partition")
+    from leanhmm.cli.describe import describe_reduction
+    from leanhmm.io.chains import chain_format, files_of
+    from leanhmm.io.chains.companions import beside
+    from leanhmm.io.model_file import load_model
+    from leanhmm.io.tables import write_table
+    from leanhmm.reduction.exact import NOTHING_TO_KEEP
+
+    if output:
+        companions = [beside(output, ".lab"), *files_of(output)] if chain_format(output) in (".tra", ".mtx") else []
+        for path in output, beside(output, ".blocks.csv"), *companions:
+            check_output(path, *files_of(model))
     try:
         blocks = None if partition is None else [int(block) for block in partition.split(",")]
     except ValueError:
         raise lh.InputError(f"--partition takes block numbers such as 0,0,1,2, got {partition!r}") from None
-    original = load_model(model)
-    reduction = lh.reduce(original, states, partition=blocks)
+    original = load_model(model, continuous)
+    if states is None and partition is None:
+        if isinstance(original, lh.MarkovChain) and not (keep or original.rewards or original.labels.keys() - {"init"}):
+            raise lh.InputError(f"{model}: {NOTHING_TO_KEEP} (here, --states)")
+        reduction = lh.lump(original, keep)
+    else:
+        reduction = lh.reduce(original, states, partition=blocks)
     if output:
-        lh.save(reduction.model, output)
-    print(describe_reduction(original, reduction))
-    print(f"Saved to {output}." if output else "Not saved: add -o MODEL.")
+        lh.save(reduction.model, output, dialect=dialect)
+        table = {"state": np.arange(original.n_states), "block": reduction.partition}
+        write_table(beside(output, ".blocks.csv"), [table])
+    print(describe_reduction(reduction))
+    print(f"Saved to {output}, and each state's block to {beside(output, '.blocks.csv')}." if output else NOT_SAVED)
 
 
-def show(model: ModelFile) -> None:
+def show(model: ModelFile, continuous: Continuous = None) -> None:
     """Print a model's parameters.
 
     Example: leanhmm show model.json
@@ -44,7 +70,7 @@ def show(model: ModelFile) -> None:
     from leanhmm.cli.describe import describe
     from leanhmm.io.model_file import load_model
 
-    print(describe(load_model(model)))
+    print(describe(load_model(model, continuous)))
 
 
 def sample(

@@ -10,6 +10,8 @@ import typer
 
 from leanhmm.errors import InputError
 
+NOT_SAVED = "Not saved: add -o MODEL."
+
 SeriesFile = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or TSV file, plain or gzipped.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 Column = Annotated[str | None, typer.Option("--column", "-c", help="The column to read: a name, or a number from 1.")]

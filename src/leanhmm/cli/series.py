@@ -6,6 +6,7 @@ import typer
 
 import leanhmm as lh
 from leanhmm.cli.options import (
+    NOT_SAVED,
     Column,
     Family,
     ModelFile,
@@ -52,7 +53,7 @@ def fit(
             lines += [f"Note: {notice}." for notice in result.notices]
     if output:
         lh.save(model, output)
-    print(*lines, describe(model), f"Saved to {output}." if output else "Not saved: add -o MODEL.", sep="\n")
+    print(*lines, describe(model), f"Saved to {output}." if output else NOT_SAVED, sep="\n")
 
 
 def decode(

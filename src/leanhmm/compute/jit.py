@@ -61,6 +61,11 @@ def inline(function: _F) -> _F:
     return register_jitable(**_INLINE_OPTIONS)(function)
 
 
+def subroutine(function: _F) -> _F:
+    """As `inline`, for a long function with several callers: LLVM decides whether to copy it."""
+    return register_jitable(**_OPTIONS)(function)
+
+
 def implements(operation: Callable[..., Any], when: type | Callable[..., bool]) -> Callable[[_F], _F]:
     """Make a function the body of `operation` inside kernels.
 

@@ -35,7 +35,7 @@ class FixedLagSmoother:
     def __init__(self, model: HMM, lag: int) -> None:
         self.model, self.lag = require_model("model", model), _checked_wait("lag", lag)
         self.n_samples = 0
-        self._gather = block_indicator(model.transition.reported_states(np.arange(len(model.initial))))
+        self._gather = block_indicator(model.transition.blocks)
         self._begin()
 
     def _begin(self) -> None:

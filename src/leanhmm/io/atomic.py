@@ -1,12 +1,16 @@
 """Writing a file so that it appears whole or not at all."""
 
+import bz2
+import gzip
+import lzma
 import os
 import secrets
 import stat
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from leanhmm.errors import InputError
 
@@ -28,6 +32,19 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     except OSError as error:
         reason = "its folder does not exist" if isinstance(error, FileNotFoundError) else error.strerror
         raise InputError(f"Cannot write {path}: {reason or error}.") from error
+
+
+@contextmanager
+def compressed_write(path: str | os.PathLike[str]) -> Iterator[Any]:
+    """As `atomic_write`, compressing quickly if the name ends in .gz, .xz or .bz2."""
+    packers: dict[str, Any] = {
+        # No name or time in the gzip header, so that equal contents are equal files.
+        ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0),
+        ".xz": partial(lzma.LZMAFile, mode="wb", preset=1),
+        ".bz2": partial(bz2.BZ2File, mode="wb"),
+    }
+    with atomic_write(path) as file, packers.get(Path(path).suffix.lower(), nullcontext)(file) as packed:
+        yield packed
 
 
 def _open(path: Path) -> AbstractContextManager[BinaryIO]:

@@ -1,11 +1,15 @@
-"""A file, gzipped or not and in any encoding, as blocks of whole lines of text."""
+"""A file, compressed or not and in any encoding, as blocks of whole lines of text."""
 
+import bz2
 import codecs
 import gzip
+import lzma
 import os
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from io import BufferedReader, FileIO
+from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
@@ -18,8 +22,17 @@ _LONGEST_LINE = 1 << 22
 _LONGEST_QUOTED_CELL = 1 << 14
 # A table has too few letters to tell more code pages apart, and its digits are the same in all of them.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "latin_1"]
-_GZIP_MAGIC = b"\x1f\x8b"
+COMPRESSIONS: dict[str, tuple[bytes, Any]] = {
+    ".gz": (b"\x1f\x8b", gzip),
+    ".xz": (b"\xfd7zX", lzma),
+    ".bz2": (b"BZh", bz2),
+}
 _NOT_ASCII = bytes(range(128, 256))
+
+
+def split_compression(path: Path) -> tuple[Path, str]:
+    """Return a path without the suffix that says it is compressed, and that suffix."""
+    return (path.with_suffix(""), path.suffix) if path.suffix.lower() in COMPRESSIONS else (path, "")
 
 
 def read_blocks(path: str | os.PathLike[str], *, live: bool = False) -> Generator[str, None, None]:
@@ -30,13 +43,14 @@ def read_blocks(path: str | os.PathLike[str], *, live: bool = False) -> Generato
     source = 0 if path is STANDARD_INPUT else path
     try:
         with BufferedReader(FileIO(source, closefd=source != 0), FIRST_BLOCK_BYTES) as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
+            packers = (module for magic, module in COMPRESSIONS.values() if file.peek(4).startswith(magic))
+            stream = next((module.open(file) for module in packers), file)
             read = stream.read1 if live and not os.path.isfile(source) else stream.read
             yield from _whole_lines(_decode(read, path, may_pause=read != stream.read), path)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: the gzip data is cut short or damaged.") from error
+    except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError) as error:
+        raise InputError(f"{path}: the compressed data is cut short or damaged.") from error
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
 
 
 def _decode(read: Callable[[int], bytes], path: str | os.PathLike[str], *, may_pause: bool) -> Iterator[str]:
@@ -46,7 +60,7 @@ def _decode(read: Callable[[int], bytes], path: str | os.PathLike[str], *, may_p
     # The high threshold keeps a header in an unlisted code page from costing us the numbers under it.
     match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100).best()
     if match is None or "\0" in str(match):
-        raise InputError(f"{path} is not a text file. Save the series as CSV.")
+        raise InputError(f"{path} is not a text file.")
     decoder = codecs.getincrementaldecoder(match.encoding)(errors="replace")
     if len(data) < FIRST_BLOCK_BYTES and not may_pause:
         # Ending the last line puts the whole of a short file in the first block.
@@ -70,7 +84,7 @@ def _whole_lines(chunks: Iterator[str], path: str | os.PathLike[str]) -> Iterato
             yield text[:cut]
         rest = text[cut:]
         if len(rest) > _LONGEST_LINE:
-            raise InputError(f"{path} has a line of over 4 million characters. Put one time step on a line.")
+            raise InputError(f"{path} has a line of over 4 million characters.")
     if rest:
         yield _unify_line_ends(rest).removesuffix("\n") + "\n"
 

@@ -26,7 +26,7 @@ def require(name: str, values: Array, good: Array, expected: str) -> None:
         raise InputError(f"{name}[{', '.join(map(str, place))}] is {values[place]}, but must be {expected}")
 
 
-def finite_array(name: str, values: ArrayLike, *axes: str) -> Floats:
+def finite_array(name: str, values: ArrayLike, *axes: str, may_be_empty: bool = False) -> Floats:
     """Return a read-only copy of `values`, which must be finite and have the named axes."""
     try:
         if np.iscomplexobj(values):
@@ -34,7 +34,7 @@ def finite_array(name: str, values: ArrayLike, *axes: str) -> Floats:
         array = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
-    if array.ndim != len(axes) or array.size == 0:
+    if array.ndim != len(axes) or not (array.size or may_be_empty):
         raise InputError(f"{name} must have the shape ({', '.join(axes)}) and not be empty, got {array.shape}")
     require(name, array, np.isfinite(array), "finite")
     return frozen(array)

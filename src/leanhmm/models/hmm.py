@@ -37,7 +37,7 @@ class HMM:
         if emission.n_states != n:
             raise InputError(f"the transition has {n} states, but the emission has {emission.n_states}")
         if initial is None:
-            initial = stationary_law(self._transition.tocsr())
+            initial = stationary_law(self._transition.tocsr(), remedy=": give the initial law")
             if isinstance(self._transition, Lumped):
                 initial = initial @ self._transition.spread.tocsr()
         self._initial = probability_rows("initial", initial, "states")
@@ -112,4 +112,4 @@ def sample(model: HMM, length: int, seed: int | np.random.Generator | None = Non
     length, rng = whole_number("length", length, 1), generator(seed)
     first = int(rng.choice(len(model.initial), p=model.initial))
     inner = model.transition.walk(first, rng.random(length - 1))
-    return model.transition.reported_states(inner), model.emission.sample(inner, rng)
+    return model.transition.blocks[inner], model.emission.sample(inner, rng)

@@ -8,8 +8,9 @@ from scipy.sparse.linalg import spsolve
 from leanhmm.compute.arrays import Floats, Ints
 from leanhmm.compute.jit import kernel
 from leanhmm.errors import InputError
+from leanhmm.models.matrices import off_diagonal
 
-_ELIMINATION_LIMIT = 1500  # States. Elimination is cubic, and takes about a second here.
+ELIMINATION_LIMIT = 1500  # States. Elimination is cubic, and takes about a second here.
 _POWER_STEPS = 2000
 
 
@@ -23,30 +24,37 @@ def closed_classes(matrix: scipy.sparse.csr_array) -> list[Ints]:
     return np.split(states, np.flatnonzero(np.diff(label[states])) + 1)
 
 
-def stationary_law(matrix: scipy.sparse.csr_array) -> Floats:
-    """Return the law that a step of the chain leaves unchanged. It must be the only such law."""
+def stationary_law(matrix: scipy.sparse.csr_array, remedy: str = "") -> Floats:
+    """Return the only law that the chain leaves unchanged. The diagonal plays no part, so rates will do too."""
     classes = closed_classes(matrix)
     if len(classes) > 1:
         raise InputError(
             f"the transition has no unique stationary law, as states {classes[0][0]} and {classes[1][0]} "
-            "never reach each other: give the initial law"
+            f"never reach each other{remedy}"
         )
     (states,) = classes
     closed = matrix[states][:, states] if len(states) < matrix.shape[0] else matrix
     law = np.zeros(matrix.shape[0])
-    law[states] = irreducible_law(closed.toarray()) if len(states) <= _ELIMINATION_LIMIT else _sparse_law(closed)
+    law[states] = irreducible_law(closed.toarray()) if len(states) <= ELIMINATION_LIMIT else _sparse_law(closed)
     return law
 
 
 def irreducible_law(matrix: Floats) -> Floats:
     """Return the stationary law of a small chain whose states all reach each other."""
     law = np.zeros(len(matrix))
-    _eliminate(np.array(matrix, order="C"), law)
+    _substitute(eliminated(matrix), law)
     return law
 
 
+def eliminated(matrix: Floats) -> Floats:
+    """Return a matrix whose row i, left of the diagonal, is the law of the first lower state reached from i."""
+    result = np.array(matrix, order="C")
+    _eliminate(result)
+    return result
+
+
 @kernel
-def _eliminate(matrix: Floats, law: Floats) -> None:
+def _eliminate(matrix: Floats) -> None:
     """Grassmann, Taksar and Heyman's elimination. It never subtracts, so rare states keep all their digits."""
     n = len(matrix)
     for last in range(n - 1, 0, -1):
@@ -61,8 +69,12 @@ def _eliminate(matrix: Floats, law: Floats) -> None:
             if through > 0:
                 for j in range(last):
                     matrix[i, j] += through * matrix[last, j]
+
+
+@kernel
+def _substitute(matrix: Floats, law: Floats) -> None:
     law[0] = 1.0
-    for state in range(1, n):
+    for state in range(1, len(law)):
         arriving = 0.0
         for i in range(state):
             arriving += law[i] * matrix[i, state]
@@ -76,7 +88,7 @@ def _eliminate(matrix: Floats, law: Floats) -> None:
 def _sparse_law(matrix: scipy.sparse.csr_array) -> Floats:
     n = matrix.shape[0]
     # The chain of jumps leaves out the time spent staying put, which would slow the iteration.
-    jumps = matrix - scipy.sparse.diags_array(matrix.diagonal())
+    jumps = off_diagonal(matrix)
     leaving = jumps.sum(axis=1)
     inflow = (scipy.sparse.diags_array(1 / leaving) @ jumps).T.tocsr()
     # Well-connected chains fill in when factorised but converge fast. Bands and grids do the opposite.

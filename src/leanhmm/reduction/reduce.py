@@ -1,11 +1,9 @@
 """Shrink a model by merging its states."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leanhmm.compute.arrays import Array, Floats, Ints, frozen, normalised_rows
+from leanhmm.compute.arrays import Array, Floats, frozen, normalised_rows
 from leanhmm.errors import InputError
 from leanhmm.inference.batch import log_likelihood
 from leanhmm.models.checks import whole_number
@@ -14,28 +12,10 @@ from leanhmm.models.transitions import Lumped
 from leanhmm.reduction.merging import merge_greedily
 from leanhmm.reduction.partitions import checked_partition
 from leanhmm.reduction.quotient import lumped_hmm
+from leanhmm.reduction.result import Reduction
 from leanhmm.reduction.weights import state_weights
 
 _MOST_SEARCHED_STATES = 10_000
-
-
-@dataclass(frozen=True, eq=False)
-class Reduction:
-    """A smaller model.
-
-    Attributes
-    ----------
-    model : HMM
-        The model of the blocks.
-    partition : (states,) array
-        The block of each original state.
-    error : float
-        Nats of log-likelihood lost a step, on a sample of the original's own output.
-    """
-
-    model: HMM
-    partition: Ints
-    error: float
 
 
 def reduce(model: HMM, n_states: int | None = None, *, partition: ArrayLike | None = None) -> Reduction:
@@ -43,7 +23,7 @@ def reduce(model: HMM, n_states: int | None = None, *, partition: ArrayLike | No
     n, transition = require_model("model", model).n_states, model.transition
     if (n_states is None) == (partition is None):
         raise InputError("give either n_states, the size to reduce to, or partition, each state's block")
-    start = np.bincount(transition.reported_states(np.arange(transition.n_inner)), model.initial).astype(np.float64)
+    start = np.bincount(transition.blocks, model.initial).astype(np.float64)
     weights = state_weights(transition.tocsr(), start)
     y = sample(model, int(np.clip(1e9 / transition.cost, 2_000, 200_000)), seed=0)[1]
     if partition is not None:
@@ -58,7 +38,7 @@ def reduce(model: HMM, n_states: int | None = None, *, partition: ArrayLike | No
     full, reductions = log_likelihood(model, y), []
     for blocks in candidates:
         small = lumped_hmm(model, blocks, weights)
-        reductions.append(Reduction(small, frozen(blocks), max(full - log_likelihood(small, y), 0.0) / len(y)))
+        reductions.append(Reduction(small, frozen(blocks), max(full - log_likelihood(small, y), 0.0) / len(y), model))
     return min(reductions, key=lambda reduction: reduction.error)
 
 

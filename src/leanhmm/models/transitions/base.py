@@ -127,6 +127,11 @@ class Transition(ABC):
         """Turn a tile of probabilities of inner states into those of the reported states."""
         return tile
 
-    def reported_states(self, inner: Ints) -> Ints:
-        """Return the reported state of each inner state."""
-        return inner
+    @property
+    def blocks(self) -> Ints:
+        """The reported state of each inner state."""
+        return np.arange(self.n_states)
+
+    def inner_rows(self) -> scipy.sparse.csr_array:
+        """Return the (n_states, n_inner) law of the next inner state, as a new sparse array."""
+        return self.tocsr()

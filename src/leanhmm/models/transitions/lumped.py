@@ -152,5 +152,9 @@ class Lumped(Transition):
     def reported(self, tile: Floats) -> Floats:
         return self._gathered(tile, in_logs=False)
 
-    def reported_states(self, inner: Ints) -> Ints:
-        return self.partition[inner]
+    @property
+    def blocks(self) -> Ints:
+        return self.partition
+
+    def inner_rows(self) -> scipy.sparse.csr_array:
+        return self.spread.tocsr()
