@@ -70,14 +70,14 @@ class MarkovChain:
         *,
         lag: float = 1,
     ) -> None:
-        self._check_and_set(stochastic_rows(transition), False, labels, rewards, initial, lag)
+        self._take_over(stochastic_rows(transition), False, labels, rewards, initial, lag)
 
     @classmethod
     def from_rates(
         cls, generator: Any, labels: Named = None, rewards: Named = None, initial: ArrayLike | None = None
     ) -> Self:
         """Return a chain in continuous time. The diagonal is minus each row's total rate, or all zero."""
-        return cls.__new__(cls)._check_and_set(rate_rows(generator), True, labels, rewards, initial, 1)
+        return cls.__new__(cls)._take_over(rate_rows(generator), True, labels, rewards, initial, 1)
 
     @classmethod
     def from_counts(cls, counts: Any, labels: Named = None, rewards: Named = None, *, lag: float = 1) -> Self:
@@ -118,7 +118,13 @@ class MarkovChain:
         """Assemble parts that are known to be valid, and take them over. Rates have no diagonal."""
         return cls.__new__(cls)._set(rows, continuous, labels, rewards, initial, lag)
 
-    def _check_and_set(
+    @classmethod
+    def adopting(cls, matrix: scipy.sparse.csr_array, continuous: bool, labels: Named, rewards: Named) -> Self:
+        """As the constructors, without copying or checking a matrix that is known to be valid and sorted."""
+        matrix.eliminate_zeros()
+        return cls.__new__(cls)._take_over(matrix, continuous, labels, rewards, None, 1)
+
+    def _take_over(
         self, matrix: scipy.sparse.csr_array, continuous: bool, labels: Named, rewards: Named, initial: Any, lag: float
     ) -> Self:
         n = matrix.shape[0]

@@ -68,7 +68,7 @@ def moves_of(model: HMM | MarkovChain, rtol: float) -> Iterator[Moves]:
 def coarsest_lumping(model: HMM | MarkovChain, colours: Floats, rtol: float) -> tuple[Ints, int]:
     """Return the coarsest exact lumping that keeps the colours apart, and its number of blocks."""
     if isinstance(model, MarkovChain):
-        lumping = refine(model.rows, model.continuous, colours, rtol)
+        lumping = refine(model.rows, model.continuous, colours.copy(), rtol)
         return lumping.partition.astype(np.int64), len(lumping.firsts)
     n, partition = model.n_states, by_first_state(colours)
     while True:  # Until no batch of outcomes has anything to add.

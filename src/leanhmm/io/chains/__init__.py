@@ -23,7 +23,7 @@ def read_chain(path: Path, continuous: bool | None) -> MarkovChain:
         labels, rewards = companions.read(path, matrix.shape[0])
     if continuous not in (None, is_continuous):
         raise InputError(f"{path} says that its time is {'continuous' if is_continuous else 'discrete'}")
-    return (MarkovChain.from_rates if is_continuous else MarkovChain)(matrix, labels, rewards)
+    return MarkovChain.adopting(matrix, is_continuous, labels, rewards)
 
 
 def write_chain(chain: MarkovChain, path: Path, dialect: str) -> None:

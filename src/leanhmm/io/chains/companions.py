@@ -15,6 +15,7 @@ from leanhmm.io.chains.entries import error_at, index, number, numbered_lines
 from leanhmm.io.text import COMPRESSIONS, split_compression
 from leanhmm.models.chain import MarkovChain
 
+_PRISM_NAME = re.compile(r'(\d+)="(.*?)"')
 _MOST_FLAGS = 1 << 32  # States times labels.
 
 
@@ -56,37 +57,45 @@ def masks_of(members: dict[str, list[int]], n: int, path: Path) -> dict[str, Arr
     return masks
 
 
-def _read_labels(path: Path, n: int) -> dict[str, Array]:
-    names: dict[str, str] = {}  # By the word that stands for each on a state's line.
-    members: dict[str, list[int]] = {}
-    declaring, line = False, 1
-    try:
-        for line, text in numbered_lines(path):  # noqa: B007
-            if text.startswith("#"):
-                declaring = {"#DECLARATION": True, "#END": False}.get(text.upper(), declaring)
-            elif declaring or (not names and "=" in text):
-                names |= (
-                    {name: name for name in text.split()} if declaring else dict(re.findall(r'(\d+)="(.*?)"', text))
-                )
-                members = {name: [] for name in names.values()}
-            elif not names:
-                raise ValueError("expected '#DECLARATION' or '0=\"init\" ...' before the states")
-            else:
-                first, *words = (
-                    text.replace(":", " ", 1) if text.partition(":")[0].strip().isdecimal() else text
-                ).split()
-                state = index(first, n)
-                for word in words:
-                    if word not in names:
+class _LabelReader:
+    def __init__(self, n: int) -> None:
+        self.n, self.declaring = n, False
+        self.names: dict[str, str] = {}  # By the word that stands for each on a state's line.
+        self.members: dict[str, list[int]] = {}
+        self._lists: dict[str, list[list[int]]] = {}  # Most lines end alike, so each ending is parsed once.
+
+    def read(self, text: str) -> None:
+        if text.startswith("#"):
+            self.declaring = {"#DECLARATION": True, "#END": False}.get(text.upper(), self.declaring)
+        elif self.declaring or (not self.names and "=" in text):
+            self.names |= {word: word for word in text.split()} if self.declaring else dict(_PRISM_NAME.findall(text))
+            self.members = {name: self.members.get(name, []) for name in self.names.values()}
+        elif not self.names:
+            raise ValueError("""expected '#DECLARATION' or '0="init" ...' before the states""")
+        else:
+            first, _, ending = text.partition(" ")
+            if not first.removesuffix(":").isdecimal():
+                first, ending = [*re.split(r"[\s:]+", text, maxsplit=1), ""][:2]
+            state = index(first.removesuffix(":"), self.n)
+            if ending not in self._lists:
+                for word in (words := ending.removeprefix(":").split()):
+                    if word not in self.names:
                         raise ValueError(f"the label {word[:40]!r} is not declared")
-                    members[names[word]].append(state)
-        if declaring or not names:
-            raise ValueError("the declaration of the labels is missing or unfinished. Is the file cut short?")
-    except InputError:
-        raise
-    except ValueError as error:
-        raise error_at(path, line, str(error)) from None
-    return masks_of(members, n, path)
+                self._lists[ending] = [self.members[self.names[word]] for word in words]
+            for states in self._lists[ending]:
+                states.append(state)
+
+
+def _read_labels(path: Path, n: int) -> dict[str, Array]:
+    reader, line = _LabelReader(n), 1
+    for line, text in numbered_lines(path):
+        try:
+            reader.read(text)
+        except ValueError as error:
+            raise error_at(path, line, str(error)) from None
+    if reader.declaring or not reader.names:
+        raise error_at(path, line, "the declaration of the labels is missing or unfinished. Is the file cut short?")
+    return masks_of(reader.members, n, path)
 
 
 def _read_rewards(path: Path, n: int, name: str) -> tuple[str, Floats]:

@@ -88,7 +88,14 @@ class Entries:
             bad = np.argmin(np.isfinite(values) & (values >= 0))
             raise self._error(bad, f"the value {values[bad]} must be finite and at least 0")
 
-        matrix = scipy.sparse.csr_array((values, (origins, targets)), shape=(size, size))
+        if np.all(origins[1:] >= origins[:-1]):  # As usual. It saves a copy.
+            starts, lasts = np.zeros(size + 1, np.int32), np.flatnonzero(origins[1:] != origins[:-1])
+            starts[origins[lasts] + 1] = lasts + 1
+            starts[origins[-1] + 1] = len(values)
+            matrix = scipy.sparse.csr_array((values, targets, np.maximum.accumulate(starts, out=starts)), (size, size))
+            matrix.sum_duplicates()
+        else:
+            matrix = scipy.sparse.csr_array((values, (origins, targets)), shape=(size, size))
         empty = np.diff(matrix.indptr) == 0
         if empty.any() and not (n and continuous):
             state = empty.argmax()
@@ -98,7 +105,9 @@ class Entries:
             )
         if continuous:
             return off_diagonal(matrix), True
-        totals = matrix.sum(axis=1)
+        totals = np.add.reduceat(matrix.data, matrix.indptr[:-1])
+        if max(totals.max() - 1, 1 - totals.min()) <= 1e-13:
+            return matrix, False
         for state in np.flatnonzero(np.abs(totals - 1) > SUM_TOLERANCE)[:1]:
             hint = ". If they are rates, say so with --continuous, or continuous=True" * (continuous is None)
             problem = f"the probabilities of state {state} sum to {totals[state]:.9g}, not 1{hint}"

@@ -50,7 +50,7 @@ def _interpreted(
             "(continuous=True); if counts, with --discrete (continuous=False)"
         )
     logging.getLogger("leanhmm").warning("leanhmm: the rows of %s do not sum to 1, so they are read as counts.", path)
-    return MarkovChain.from_counts(matrix).transition, False
+    return MarkovChain.from_counts(matrix).transition.copy(), False
 
 
 def write(chain: MarkovChain, path: Path) -> None:

@@ -22,7 +22,7 @@ class Lumping(NamedTuple):
 def refine(rows: Rows, continuous: bool, colours: Floats, rtol: float) -> Lumping:
     """Return the coarsest lumping in which states of different colours, numbers from 0, are apart.
 
-    Weights are equal if they differ by at most `rtol` of their size.
+    Weights are equal if they differ by at most `rtol` of their size. `colours` is used as working memory.
     """
     count = 0
     if len(rows.values) > 4 * len(colours) + 2000:  # With fewer edges a round costs too much for each.

@@ -61,11 +61,6 @@ def _record(work: Work, block: int, weight: float, n_hit: int) -> int:
 
 
 @inline
-def _are_even(work: Work, block: int, rtol: float) -> bool:
-    return work.extremes[block, 1] - work.extremes[block, 0] <= rtol * work.extremes[block, 1]
-
-
-@inline
 def _suspect(rows: Rows, work: Work, block: int) -> None:
     start = work.blocks[block, START]
     state, size = work.order[start], work.blocks[block, END] - start
@@ -167,12 +162,18 @@ def _split_touched(rows: Rows, work: Work, n_touched: int, rtol: float) -> None:
         other = work.order[front]
         work.order[unsigned(place)], work.place[unsigned(other)] = other, place
         work.order[front], work.place[state], work.keys[front] = state, front, weight
-        n_hit = _record(work, block, weight, n_hit)
+        work.hit[unsigned(n_hit)] = block
+        n_hit += work.blocks[block, HITS] == 0
+        work.blocks[block, HITS] += 1
     for index in range(n_hit):
-        block = work.hit[index]
-        count, even = work.blocks[block, HITS], _are_even(work, block, rtol)
+        block = work.hit[unsigned(index)]
+        start, count = work.blocks[block, START], work.blocks[block, HITS]
         work.blocks[block, HITS] = 0
-        alike = even and count == work.blocks[block, END] - work.blocks[block, START]
+        low = high = work.keys[unsigned(start)]
+        for place in range(start + 1, start + count):
+            low, high = min(low, work.keys[unsigned(place)]), max(high, work.keys[unsigned(place)])
+        even = high - low <= rtol * high
+        alike = even and count == work.blocks[block, END] - start
         if alike or not _split(rows, work, block, count, even, rtol):
             _suspect(rows, work, block)
 
@@ -191,7 +192,8 @@ def _examine(rows: Rows, continuous: bool, work: Work, block: int, rtol: float) 
     has_split = False
     for index in range(n_hit):
         target = work.hit[index]
-        differ = work.blocks[target, HITS] < end - start or not _are_even(work, target, rtol)
+        low, high = work.extremes[target, 0], work.extremes[target, 1]
+        differ = work.blocks[target, HITS] < end - start or high - low > rtol * high
         work.blocks[target, HITS] = 0
         if differ and not has_split:
             for place in range(start, end):
@@ -222,32 +224,34 @@ def _transpose(rows: Rows, columns: Rows) -> None:
 
 
 @inline
-def _begin(rows: Rows, work: Work, colours: Floats) -> None:
-    """Start from one block, and split it by colour."""
-    n = len(colours)
+def _begin(rows: Rows, work: Work) -> None:
+    """Start from one block, and split it by its keys."""
+    n = len(work.keys)
     for index in range(STACK):
         work.counts[index] = 0 if index < SUSPECTS else _NO_BLOCK
     for state in range(n):
-        work.order[state], work.keys[state] = state, colours[state]
+        work.order[state] = state
         work.sums[state, 0] = work.sums[state, 1] = 0.0
     _open_block(rows, work, 0, n, False)
     _split(rows, work, 0, n, False, 0.0)
 
 
 @inline
-def _number_by_first_state(work: Work, partition: Array) -> None:
+def _number_by_first_state(work: Work) -> None:
     for block in range(work.counts[N_BLOCKS]):
         work.hit[block] = _NO_BLOCK
     count = 0
-    for state in range(len(partition)):
+    for state in range(len(work.block)):
         block = unsigned(work.block[state])
         if work.hit[block] == _NO_BLOCK:
             work.hit[block], count = count, count + 1
-        partition[state] = work.hit[block]
+        work.block[state] = work.hit[block]
 
 
 @kernel
 def _refine(
+    begins: bool,
+    partition: Array,
     starts: Array,
     targets: Array,
     values: Floats,
@@ -259,29 +263,28 @@ def _refine(
     blocks: Array,
     pairs: Floats,
     floats: Floats,
-    partition: Array,
 ) -> int:
-    """Work for a while, from `colours` if there are any. Return the number of blocks, or 0 if not finished."""
+    """Work for a while. Return the number of blocks, or 0 if not finished."""
     n, m, rows = len(partition), len(values), Rows(starts, targets, values)
     lists, room = ints[m + N_COUNTS :], n + 2
     work = Work(
+        partition,
         lists[:room],
         lists[room : 2 * room],
         lists[2 * room : 3 * room],
         lists[3 * room : 4 * room],
         lists[4 * room : 5 * room],
-        lists[5 * room : 6 * room],
         blocks,
         ints[m : m + N_COUNTS],
         pairs[0],
         pairs[1],
         pairs[2],
-        floats[m:],
+        colours,
         careful,
     )
-    columns = Rows(lists[6 * room :], ints[:m], floats[:m])
-    if len(colours):
-        _begin(rows, work, colours)
+    columns = Rows(lists[5 * room :], ints[:m], floats)
+    if begins:
+        _begin(rows, work)
         _transpose(rows, columns)
     done = 0
     while work.counts[N_BLOCKS] < n:
@@ -301,21 +304,21 @@ def _refine(
         block = work.counts[rank]
         work.counts[rank], work.blocks[block, NEXT_SUSPECT] = work.blocks[block, NEXT_SUSPECT], _CLEARED
         done += _examine(rows, continuous, work, block, rtol)
-    _number_by_first_state(work, partition)
+    _number_by_first_state(work)
     return work.counts[N_BLOCKS]
 
 
 def split_by_splitters(
     rows: Rows, continuous: bool, colours: Floats, rtol: float, *, careful: bool
 ) -> tuple[Array, int]:
-    """Return a partition, numbered by first states, and its number of blocks."""
+    """Return a partition, numbered by first states, and its number of blocks. Overwrites `colours`."""
     n, m = len(colours), len(rows.values)
     # Fresh pages would cost as much as the work. Borrowing them has a price too, but a fixed one.
-    scratch, sizes = Scratch(), [(m + N_COUNTS + 7 * (n + 2)) // 2 + 1, 2 * n, 6 * n, m + n]
+    scratch, sizes = Scratch(), [(m + N_COUNTS + 6 * (n + 2)) // 2 + 1, 2 * n, 6 * n, m]
     ints, blocks, pairs, floats = map(scratch.take if m > 5000 else np.empty, sizes)
-    memory: Any
-    memory = ints.view(np.int32), blocks.view(np.int32).reshape(n, 4), pairs.reshape(3, n, 2), floats
-    partition = np.empty(n, np.int32)
-    while not (count := _refine(*rows, continuous, careful, rtol, colours, *memory, partition)):
-        colours = colours[:0]
+    memory: Any = *rows, continuous, careful, rtol, colours
+    memory += ints.view(np.int32), blocks.view(np.int32).reshape(n, 4), pairs.reshape(3, n, 2), floats
+    partition, begins = np.empty(n, np.int32), True
+    while not (count := _refine(begins, partition, *memory)):
+        begins = False
     return partition, count
