@@ -53,3 +53,26 @@ FAMILIES = {
     "symmetric product": product,
     "long path": path,
 }
+
+
+def nearly_lumpable(n, m, seed=0, noise=0.05, stay=0.8):
+    """Return a shuffled dense matrix whose rows are alike within m uneven blocks but for noise, and the blocks."""
+    rng = np.random.default_rng(seed)
+    blocks = rng.permutation(np.append(np.arange(2 * m) % m, rng.integers(m, size=n - 2 * m)))
+    between, within = stay * np.eye(m) + (1 - stay) * rng.dirichlet(np.ones(m), m), rng.uniform(0.2, 1, n)
+    matrix = between[blocks][:, blocks] * (within / np.bincount(blocks, within)[blocks])
+    matrix *= rng.lognormal(0, noise, (n, n))
+    return matrix / matrix.sum(axis=1, keepdims=True), blocks
+
+
+def sparse_blocks(n, m, degree=8, seed=0, stay=0.85):
+    """Return a sparse chain whose random moves mostly stay within m shuffled blocks, and the blocks."""
+    rng = np.random.default_rng(seed)
+    blocks = rng.permutation(n) % m
+    members = np.argsort(blocks, kind="stable").reshape(m, -1)
+    to = np.where(rng.random((n, degree)) < stay, blocks[:, None], rng.integers(m, size=(n, degree)))
+    targets, weights = members[to, rng.integers(n // m, size=(n, degree))], rng.uniform(0.5, 1, (n, degree))
+    for ring in members:  # So that every state is reached.
+        targets[ring, 0] = np.roll(ring, 1)
+    counts = scipy.sparse.csr_array((weights.ravel(), targets.ravel(), degree * np.arange(n + 1)), (n, n))
+    return lh.MarkovChain.from_counts(counts), blocks

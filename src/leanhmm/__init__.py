@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 _HOMES = {
     "errors": ["ImpossibleDataError", "InputError"],
-    "models.emissions": ["Categorical", "Gaussian", "Poisson"],
+    "models.emissions": ["Bernoulli", "Categorical", "Gaussian", "Poisson"],
     "models.chain": ["MarkovChain"],
     "models.hmm": ["HMM", "sample"],
     "inference.batch": ["decode", "filter", "log_likelihood", "smooth", "viterbi"],
@@ -19,7 +19,11 @@ _HOMES = {
     "learning.online": ["OnlineLearner"],
     "reduction.exact": ["lump", "lumpings"],
     "reduction.lumpability": ["Lumpability", "is_lumpable"],
-    "reduction.reduce": ["reduce"],
+    "reduction.discretize": ["Discretization", "discretize"],
+    "reduction.filters": ["ReducedFilter"],
+    "reduction.nearest": ["nearest_lumpable"],
+    "reduction.reduce": ["ErrorCurve", "error_curve", "reduce"],
+    "inference.tables": ["symbol_matrices"],
     "reduction.result": ["Reduction"],
     "io.model_file": ["load", "save"],
 }
@@ -38,21 +42,29 @@ if TYPE_CHECKING:
     from leanhmm.inference.prediction import Forecast as Forecast
     from leanhmm.inference.streaming import Filter as Filter
     from leanhmm.inference.streaming import forecast as forecast
+    from leanhmm.inference.tables import symbol_matrices as symbol_matrices
     from leanhmm.io.model_file import load as load
     from leanhmm.io.model_file import save as save
     from leanhmm.learning.fit import Fit as Fit
     from leanhmm.learning.fit import fit as fit
     from leanhmm.learning.online import OnlineLearner as OnlineLearner
     from leanhmm.models.chain import MarkovChain as MarkovChain
+    from leanhmm.models.emissions import Bernoulli as Bernoulli
     from leanhmm.models.emissions import Categorical as Categorical
     from leanhmm.models.emissions import Gaussian as Gaussian
     from leanhmm.models.emissions import Poisson as Poisson
     from leanhmm.models.hmm import HMM as HMM
     from leanhmm.models.hmm import sample as sample
+    from leanhmm.reduction.discretize import Discretization as Discretization
+    from leanhmm.reduction.discretize import discretize as discretize
     from leanhmm.reduction.exact import lump as lump
     from leanhmm.reduction.exact import lumpings as lumpings
+    from leanhmm.reduction.filters import ReducedFilter as ReducedFilter
     from leanhmm.reduction.lumpability import Lumpability as Lumpability
     from leanhmm.reduction.lumpability import is_lumpable as is_lumpable
+    from leanhmm.reduction.nearest import nearest_lumpable as nearest_lumpable
+    from leanhmm.reduction.reduce import ErrorCurve as ErrorCurve
+    from leanhmm.reduction.reduce import error_curve as error_curve
     from leanhmm.reduction.reduce import reduce as reduce
     from leanhmm.reduction.result import Reduction as Reduction
 else:

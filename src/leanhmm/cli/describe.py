@@ -8,7 +8,9 @@ from scipy.sparse import csr_array
 from leanhmm.compute.arrays import Array, Ints
 from leanhmm.models.chain import MarkovChain
 from leanhmm.models.hmm import HMM
+from leanhmm.models.stationary import ELIMINATION_LIMIT
 from leanhmm.models.transitions import Lumped
+from leanhmm.reduction.reduce import ErrorCurve
 from leanhmm.reduction.result import Reduction
 
 _MOST_ROWS, _MOST_COLUMNS = 40, 12
@@ -63,7 +65,7 @@ def _describe_hmm(model: HMM) -> str:
             columns[name.removesuffix("s")] = _numbers(values)
         else:
             columns |= {f"P({index})": _numbers(column) for index, column in enumerate(values.T[:_MOST_COLUMNS])}
-            title += f", {values.shape[1]:,} symbols"
+            title += f", {values.shape[1]:,} {'symbols' if emission.family == 'categorical' else 'features'}"
     columns["initial"] = (f"{probability:.3f}" for probability in model.initial)
     matrix = transition.tocsr()
     if n == model.n_states:
@@ -85,9 +87,25 @@ def describe_reduction(reduction: Reduction) -> str:
             f"Reduced {n:,} states to {m:,}." if m < n else f"None of the {n:,} states merge.",
             *([table(["block", "states"], rows, m)] if m < n and m <= _MOST_ROWS else []),
             f"Saving: {before:,} multiplications a step become {after:,}.",
-            f"Error: {reduction.error:.3g} nats a step." if reduction.error else "Error: none.",
+            *(_losses(reduction) if reduction.error else ["Error: none."]),
         ]
     )
+
+
+def _losses(reduction: Reduction) -> list[str]:
+    spread = f" +- {reduction.standard_error:.1g}" if reduction.standard_error else ""
+    lines = [f"Error: {reduction.error:.3g}{spread} nats a step. Residual: {reduction.residual:.3g}."]
+    if reduction.original.n_states <= ELIMINATION_LIMIT:
+        before, after = (", ".join(f"{time:.4g}" for time in times[:3]) or "none" for times in reduction.timescales)
+        lines.append(f"Slowest timescales: {before} become {after}.")
+    return lines + [
+        f"Probability of reaching {name}: {p:.6g} becomes {q:.6g}." for name, (p, q) in reduction.reach.items()
+    ]
+
+
+def describe_curve(curve: ErrorCurve) -> str:
+    lines = (f"{size:8,}  {error:.4g}" for size, error in zip(curve.sizes, curve.errors, strict=True))
+    return "\n".join(["  states  nats lost a step", *lines])
 
 
 def _multiplications(model: HMM | MarkovChain) -> int:

@@ -16,15 +16,18 @@ Continuous = Annotated[
 def reduce(
     model: ModelFile,
     states: Annotated[int | None, typer.Option("--states", "-n", min=1, help="The size to reduce to.")] = None,
+    tolerance: Annotated[float | None, typer.Option(min=0, help="The most nats a step to lose.")] = None,
     partition: Annotated[str | None, typer.Option(help="Each state's block, such as 0,0,1,2.")] = None,
     keep: Annotated[
         list[str] | None, typer.Option(help="A label or reward to keep; may be repeated. [default: all]")
     ] = None,
+    objective: Annotated[Literal["information", "timescales"], typer.Option(help="What to keep.")] = "information",
+    curve: Annotated[bool, typer.Option("--curve", help="Only print the error at every size.")] = False,
     continuous: Continuous = None,
     dialect: Annotated[Literal["storm", "prism"], typer.Option(help="Of a .tra output.")] = "storm",
     output: ModelOutput = None,
 ) -> None:
-    """Merge the states of a model: exactly, unless a size or a partition is given.
+    """Merge the states of a model: exactly, unless a size, a tolerance or a partition is given.
 
     Each state's block is written beside the output, to NAME.blocks.csv.
 
@@ -32,7 +35,7 @@ def reduce(
     """
     import numpy as np
 
-    from leanhmm.cli.describe import describe_reduction
+    from leanhmm.cli.describe import describe_curve, describe_reduction
     from leanhmm.io.chains import chain_format, files_of
     from leanhmm.io.chains.companions import beside
     from leanhmm.io.model_file import load_model
@@ -48,12 +51,14 @@ def reduce(
     except ValueError:
         raise lh.InputError(f"--partition takes block numbers such as 0,0,1,2, got {partition!r}") from None
     original = load_model(model, continuous)
-    if states is None and partition is None:
+    if curve:
+        return print(describe_curve(lh.error_curve(original, keep=keep, objective=objective)))
+    if states is None and tolerance is None and partition is None:
         if isinstance(original, lh.MarkovChain) and not (keep or original.rewards or original.labels.keys() - {"init"}):
             raise lh.InputError(f"{model}: {NOTHING_TO_KEEP} (here, --states)")
         reduction = lh.lump(original, keep)
     else:
-        reduction = lh.reduce(original, states, partition=blocks)
+        reduction = lh.reduce(original, states, tolerance=tolerance, partition=blocks, keep=keep, objective=objective)
     if output:
         lh.save(reduction.model, output, dialect=dialect)
         table = {"state": np.arange(original.n_states), "block": reduction.partition}
@@ -88,4 +93,5 @@ def sample(
 
     check_output(output, model)
     states, y = lh.sample(load_model(model), length, seed)
-    write_table(output, [{"value": y, "state": states}])
+    values = {"value": y} if y.ndim == 1 else {f"value{index}": column for index, column in enumerate(y.T)}
+    write_table(output, [{**values, "state": states}])

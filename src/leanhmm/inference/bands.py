@@ -36,13 +36,25 @@ def _padded_lanes(first: int, stride: int, lanes: int) -> int:
 
 
 @kernel
-def _gather(source: Array, first: int, stride: int, lanes: int, steps: int, values: Floats) -> None:
-    padded_lanes = _padded_lanes(first, stride, lanes)
+def _gather(source: Array, columns: int, first: int, stride: int, lanes: int, steps: int, values: Floats) -> None:
+    """Copy samples of `columns` numbers into a flat tile: the reverse of `scatter`."""
+    padded_lanes, size = _padded_lanes(first, stride, lanes), steps * columns
     for lane in range(padded_lanes):
-        origin = first + lane * stride
-        for step in range(max(0, -origin), steps):
-            values[unsigned(step * lanes + lane)] = source[unsigned(origin + step)]
-    turn(source, first + padded_lanes * stride, stride, lanes - padded_lanes, steps, values, padded_lanes, lanes)
+        origin = (first + lane * stride) * columns
+        for row in range(max(0, -origin), size):
+            values[unsigned(row * WIDTH + lane)] = source[unsigned(origin + row)]
+    for step in range(0, steps, steps if lanes > 1 else WIDTH):
+        rows, width = (lanes - padded_lanes, size) if lanes > 1 else (min(WIDTH, steps - step), columns)
+        origin, gap = (first + padded_lanes * stride + step) * columns, (stride if lanes > 1 else 1) * columns
+        turn(source, origin, gap, rows, width, values, step * columns + padded_lanes, WIDTH)
+
+
+@inline
+def _pad(values: Floats, marks: Array, index: int) -> None:
+    columns = len(values) // len(marks)
+    marks[index] = FIRST | LAST | PADDING
+    for column in range(columns):
+        values[(index // WIDTH * columns + column) * WIDTH + index % WIDTH] = math.nan
 
 
 @kernel
@@ -50,11 +62,11 @@ def _mark(bounds: Ints, first: int, stride: int, lanes: int, steps: int, values:
     for index in range(len(marks)):
         marks[index] = 0
     for index in range(steps * lanes, len(marks)):
-        values[index], marks[index] = math.nan, FIRST | LAST | PADDING
+        _pad(values, marks, index)
     for lane in range(lanes):
         origin = first + lane * stride
         for step in range(min(-origin, steps)):
-            values[step * lanes + lane], marks[step * lanes + lane] = math.nan, FIRST | LAST | PADDING
+            _pad(values, marks, step * lanes + lane)
         low, high = 0, len(bounds)
         while low < high:
             middle = (low + high) // 2
@@ -90,7 +102,7 @@ class Tile(NamedTuple):
 
     start: int
     stop: int
-    values: Floats  # (groups, WIDTH)
+    values: Floats  # (groups, *shape, WIDTH)
     marks: Array  # (groups, WIDTH) in a wide band, flat in a narrow one
     log_likelihood: Floats  # (groups, states, WIDTH)
 
@@ -103,13 +115,16 @@ class Band:
         self._emission = model.emission
         self._n = n = model.transition.n_inner
         # With many states a tile outgrows the cache anyway, and a longer one saves work that is done per tile.
-        groups = max(_TILE_NUMBERS // (n * WIDTH), min(32, 16 * _TILE_NUMBERS // (n * WIDTH)), 1)
+        self._columns = columns = math.prod(model.emission.shape)
+        size = max(n, columns) * WIDTH
+        groups = max(_TILE_NUMBERS // size, min(32, model.transition.cost // (4 * n), 16 * _TILE_NUMBERS // size), 1)
         self.longest_tile = min(groups * WIDTH // lanes, steps)
         self._groups = self.groups(self.longest_tile)
-        self._source = stream.values.view()
+        self._source = stream.values.reshape(-1) if model.emission.shape else stream.values.view()
         self._source.flags.writeable = False  # One compiled kernel then serves both kinds of array.
         self.scratch = Scratch()
-        self._values, self.evidence = self.scratch.take(2, self._groups * WIDTH)
+        room = self.scratch.take((columns + 1) * self._groups * WIDTH)
+        self.evidence, self._values = room[: self._groups * WIDTH], room[self._groups * WIDTH :]
         self._marks = np.empty(self._groups * WIDTH, np.uint8)
         self._buffers: dict[str, Floats] = {}
         self.work = self.scratch.take(3, n, WIDTH) if lanes > 1 else self.scratch.take(3, padded(n))
@@ -135,10 +150,13 @@ class Band:
     def tile(self, start: int, stop: int) -> Tile:
         """Read a tile's samples and compute their log-likelihoods."""
         groups = self.groups(stop - start)
-        flat, marks = self._values[: groups * WIDTH], self._marks[: groups * WIDTH]
-        _gather(self._source, self.first + start, self.steps, self.lanes, stop - start, flat)
+        flat, marks = self._values[: groups * WIDTH * self._columns], self._marks[: groups * WIDTH]
+        _gather(self._source, self._columns, self.first + start, self.steps, self.lanes, stop - start, flat)
         _mark(self.stream.bounds, self.first + start, self.steps, self.lanes, stop - start, flat, marks)
-        values, log_likelihood = flat.reshape(groups, WIDTH), self.buffer("log_likelihood", groups)
+        values, log_likelihood = (
+            flat.reshape(groups, *self._emission.shape, WIDTH),
+            self.buffer("log_likelihood", groups),
+        )
         if not self._emission.fill_log_likelihood(values, log_likelihood):
             self.stream.check(self._emission)
         return Tile(start, stop, values, self.by_step(marks), log_likelihood)
@@ -153,7 +171,7 @@ def layouts(model: HMM, stream: Stream, sweeps: int = 1) -> Iterator[list[Band]]
     """Yield the ways to lay out a stream, fastest first. The last has no seams, and so always works."""
     length, n = len(stream.values), model.transition.n_inner
     if length >= WIDTH * _SHORTEST_LANE and n <= _MOST_WIDE_STATES:
-        work = sweeps * length * (model.transition.cost + 30 * n)
+        work = sweeps * length * (model.transition.cost + n * (20 + 10 * math.prod(model.emission.shape)))
         count = max(1, min(thread_count(), work // _WORK_FOR_A_THREAD, length // (WIDTH * _SHORTEST_LANE)))
         steps = -(-length // (count * WIDTH)) | 1  # Odd, so that the lanes do not share cache sets.
         padding = count * WIDTH * steps - length

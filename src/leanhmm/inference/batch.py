@@ -11,18 +11,14 @@ from leanhmm.compute.jit import kernel
 from leanhmm.compute.simd import WIDTH, load, maximum, pack, store, where
 from leanhmm.errors import InputError
 from leanhmm.inference.bands import Band, Tile
-from leanhmm.inference.passes import Sink, Smoothed, forward, forward_backward, impossible
+from leanhmm.inference.passes import Sink, Smoothed, forward, forward_backward, impossible, probability_sink
 from leanhmm.inference.sequences import Stream, is_list_of_sequences, iter_streams
+from leanhmm.inference.tables import filter_into
 from leanhmm.inference.viterbi import best_path
 from leanhmm.models.hmm import HMM, require_model
 
 Sequences = list[Array] | tuple[Array, ...]
 Method = Literal["smooth", "viterbi", "filter"]
-
-
-def probability_sink(model: HMM, out: Floats) -> Sink:
-    """Return a sink that fills the (samples, n_states) array `out`."""
-    return lambda band, tile, inner: band.scatter(tile, model.transition.reported(inner), out)
 
 
 @kernel
@@ -60,18 +56,9 @@ def run_smoother(model: HMM, stream: Stream, sink: Sink, log_start: Floats | Non
 def _for_each_sequence(model: HMM, y: Any, compute: Callable[[Stream], Array]) -> Any:
     require_model("model", model)
     results = []
-    for stream in iter_streams(y):
+    for stream in iter_streams(y, model.emission.shape):
         results += stream.split(compute(stream))
-    return results if is_list_of_sequences(y) else results[0]
-
-
-def _probabilities(model: HMM, y: Any, run: Callable[[HMM, Stream, Sink], None]) -> Any:
-    def compute(stream: Stream) -> Floats:
-        out = np.empty((len(stream.values), model.n_states))
-        run(model, stream, probability_sink(model, out))
-        return out
-
-    return _for_each_sequence(model, y, compute)
+    return results if is_list_of_sequences(y, model.emission.shape) else results[0]
 
 
 def log_likelihood(model: HMM, y: ArrayLike | Sequences) -> Any:
@@ -81,14 +68,14 @@ def log_likelihood(model: HMM, y: ArrayLike | Sequences) -> Any:
     """
     require_model("model", model)
     scores: list[float] = []
-    for stream in iter_streams(y):
+    for stream in iter_streams(y, model.emission.shape):
         if len(stream.bounds) == 2:
-            scores.append(forward(model, stream).log_likelihood)
+            scores.append(filter_into(model, stream, None, None).log_likelihood)
         else:
             evidence = np.empty(len(stream.values))
             forward(model, stream, evidence=evidence)
             scores += np.add.reduceat(evidence, stream.bounds[:-1]).tolist()
-    return scores if is_list_of_sequences(y) else scores[0]
+    return scores if is_list_of_sequences(y, model.emission.shape) else scores[0]
 
 
 def filter(model: HMM, y: ArrayLike | Sequences) -> Any:
@@ -96,7 +83,14 @@ def filter(model: HMM, y: ArrayLike | Sequences) -> Any:
 
     A list of sequences gives a list of arrays. Impossible data raises `ImpossibleDataError`.
     """
-    return _probabilities(model, y, _run_filter)
+
+    def compute(stream: Stream) -> Floats:
+        out = np.empty((len(stream.values), model.n_states))
+        if filter_into(model, stream, None, out).log_likelihood == -np.inf:
+            raise impossible(model, stream)
+        return out
+
+    return _for_each_sequence(model, y, compute)
 
 
 def smooth(model: HMM, y: ArrayLike | Sequences) -> Any:
@@ -104,7 +98,13 @@ def smooth(model: HMM, y: ArrayLike | Sequences) -> Any:
 
     A list of sequences gives a list of arrays. Impossible data raises `ImpossibleDataError`.
     """
-    return _probabilities(model, y, run_smoother)
+
+    def compute(stream: Stream) -> Floats:
+        out = np.empty((len(stream.values), model.n_states))
+        run_smoother(model, stream, probability_sink(model, out))
+        return out
+
+    return _for_each_sequence(model, y, compute)
 
 
 def viterbi(model: HMM, y: ArrayLike | Sequences) -> Any:

@@ -9,8 +9,8 @@ from leanhmm.compute.jit import kernel
 from leanhmm.compute.simd import WIDTH
 from leanhmm.errors import ImpossibleDataError, InputError
 from leanhmm.inference.bands import Band
-from leanhmm.inference.batch import probability_sink, run_smoother
-from leanhmm.inference.passes import log_filter
+from leanhmm.inference.batch import run_smoother
+from leanhmm.inference.passes import log_filter, probability_sink
 from leanhmm.inference.seams import settle
 from leanhmm.inference.sequences import Stream, as_series
 from leanhmm.inference.streaming import predicted
@@ -40,11 +40,15 @@ class FixedLagSmoother:
 
     def _begin(self) -> None:
         self._state: Floats | None = None
-        self._values, self._log_filtered = np.empty(0), np.empty((0, len(self.model.initial)))  # Of those waiting.
+        # Of the samples that wait.
+        self._values, self._log_filtered = (
+            np.empty((0, *self.model.emission.shape)),
+            np.empty((0, len(self.model.initial))),
+        )
 
     def update(self, chunk: ArrayLike) -> Floats:
         """Return the (samples, n_states) rows whose wait is over. After an error, the smoother is unchanged."""
-        new = as_series(chunk, "chunk")
+        new = as_series(chunk, "chunk", self.model.emission.shape)
         if not len(new):
             return np.empty((0, self.model.n_states))
         logs = log_filter(self.model, Stream.of(new, self.n_samples), predicted(self.model, self._state))
@@ -61,7 +65,8 @@ class FixedLagSmoother:
         smoothed = np.empty((count, self.model.n_states))
         if count:
             # From the first one's filtered law, with its sample missing, this is ordinary smoothing.
-            values = np.append(np.nan, self._values[1:])
+            values = self._values.copy()
+            values[0] = np.nan
             run_smoother(self.model, Stream.of(values), probability_sink(self.model, smoothed), logs[0])
         self._begin()
         return smoothed
@@ -72,9 +77,13 @@ class FixedLagSmoother:
         futures, batch = np.zeros((count, n)), max(_NUMBERS_AT_ONCE // (width * n), 1)
         for first in range(0, count if self.lag else 0, batch):
             # Each window is a short sequence, run in reverse. The filter has already counted its own sample.
-            windows = sliding_window_view(values, width)[first : min(first + batch, count), ::-1].copy()
+            windows = (
+                sliding_window_view(values, width, axis=0)
+                .swapaxes(1, -1)[first : min(first + batch, count), ::-1]
+                .copy()
+            )
             windows[:, -1] = np.nan
-            stream = Stream(windows.ravel(), np.arange(0, windows.size + 1, width))
+            stream = Stream(windows.reshape(-1, *values.shape[1:]), width * np.arange(len(windows) + 1))
             futures[first : first + batch] = log_filter(self.model, stream, backward=True, last_of=width)
         return futures
 
@@ -117,7 +126,7 @@ class StreamingViterbi:
 
     def update(self, chunk: ArrayLike) -> Ints:
         """Return the states whose wait is over. After an error, the decoder is unchanged."""
-        values, decided = as_series(chunk, "chunk"), [np.empty(0, np.int64)]
+        values, decided = as_series(chunk, "chunk", self.model.emission.shape), [np.empty(0, np.int64)]
         scores, choices, trail = self._scores, self._choices, self._trail
         done, longest = 0, max(_NUMBERS_AT_ONCE // choices.shape[1], WIDTH)
         while done < len(values):

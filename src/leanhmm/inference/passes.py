@@ -79,6 +79,11 @@ class Sweeper:
         return *self.sweep(band, tile, task, True, entry, out), True
 
 
+def probability_sink(model: HMM, out: Floats) -> Sink:
+    """Return a sink that fills the (samples, n_states) array `out`."""
+    return lambda band, tile, inner: band.scatter(tile, model.transition.reported(inner), out)
+
+
 def _outcome(settled: Settled, total: Any = None) -> Outcome:
     last = settled.exits[-1]
     return Outcome(settled.total, last[:, -1].copy() if last.ndim == 2 else last, total)

@@ -48,7 +48,7 @@ def forecast_from(model: HMM, log_start: Floats | None, steps: int) -> Forecast:
         band.scatter(tile, probabilities, inner)
         band.scatter(tile, model.transition.reported(probabilities), states)
 
-    forward(model, Stream.of(np.full(steps, np.nan)), log_start=log_start, sink=sink)
+    forward(model, Stream.of(np.full((steps, *model.emission.shape), np.nan)), log_start=log_start, sink=sink)
     means, variances = model.emission.moments()
     centre = inner[0] @ means  # Squares are taken around a typical value, so that an offset costs no digits.
     shift = inner @ (means - centre)

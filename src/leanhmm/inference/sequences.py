@@ -14,6 +14,8 @@ import numpy as np
 from leanhmm.compute.arrays import Array, Ints
 from leanhmm.errors import InputError
 
+Shape = tuple[int, ...]
+
 _JOINED_SAMPLES = 1 << 20  # Short sequences are copied into streams of about this size. Long ones never are.
 _READ_AS_THEY_ARE = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "i2", "i1", "u1")))
 _PIECE = 1 << 16
@@ -50,9 +52,9 @@ class Stream(NamedTuple):
         for start in range(0, len(self.values), _PIECE):
             accepted = emission.accepts(self.values[start : start + _PIECE].astype(np.float64, copy=False))
             if not accepted.all():
-                index = start + int(np.argmin(accepted))
-                value = f"{self.values[index]:.15g}"
-                raise InputError(f"the value {value} at {self.place(index)} is not {emission.expects}")
+                row, *column = np.unravel_index(np.argmin(accepted), accepted.shape)
+                value = f"{self.values[start + row, *column]:.15g}" + "".join(f" in column {at}" for at in column)
+                raise InputError(f"the value {value} at {self.place(start + int(row))} is not {emission.expects}")
 
     def split(self, results: Array) -> list[Array]:
         """Cut one result for each sample into one array for each sequence."""
@@ -62,9 +64,12 @@ class Stream(NamedTuple):
         return [results[start:stop] for start, stop in itertools.pairwise(self.bounds.tolist())]
 
 
-def as_series(y: Any, name: str = "y") -> Array:
-    """Return one sequence as a 1-D array of numbers, without copying it if possible. It may be empty."""
-    if type(y) is np.ndarray and y.ndim == 1 and y.dtype in _READ_AS_THEY_ARE:
+def as_series(y: Any, name: str = "y", shape: Shape = ()) -> Array:
+    """Return one sequence as a (T, *shape) array of numbers, without copying it if possible. It may be empty.
+
+    The shape (-1,) stands for vectors of any length.
+    """
+    if type(y) is np.ndarray and y.ndim == 1 and not shape and y.dtype in _READ_AS_THEY_ARE:
         return y
     try:
         values: Array = np.ma.filled(y.astype(np.float64), np.nan) if np.ma.isMaskedArray(y) else np.asarray(y)
@@ -74,6 +79,13 @@ def as_series(y: Any, name: str = "y") -> Array:
             values = values.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be a sequence of real numbers: {error}") from None
+    if shape:
+        if values.ndim < 2 and (shape == (1,) or shape == (values.size,) or not values.size):
+            values = values.reshape(-1, max(shape[0], 1))
+        if values.ndim != 2 or shape[0] not in (-1, values.shape[1]) or not values.shape[1]:
+            width = "features" if shape[0] < 0 else shape[0]
+            raise InputError(f"{name} must have the shape (samples, {width}), got {values.shape}")
+        return np.ascontiguousarray(values)
     if values.ndim > 2 or (values.ndim == 2 and values.shape[1] != 1):
         raise InputError(
             f"{name} has the shape {values.shape}, which is ambiguous: pass one sequence as a 1-D array, "
@@ -82,26 +94,31 @@ def as_series(y: Any, name: str = "y") -> Array:
     return values.reshape(-1)
 
 
-def is_list_of_sequences(y: Any) -> bool:
-    return isinstance(y, list | tuple) and len(y) > 0 and np.ndim(y[0]) > 0
+def is_list_of_sequences(y: Any, shape: Shape = ()) -> bool:
+    return isinstance(y, list | tuple) and len(y) > 0 and np.ndim(y[0]) > len(shape)
 
 
 def _refuse_empty(name: str) -> NoReturn:
     raise InputError(f"{name} is empty: there must be at least one sample")
 
 
-def as_streams(y: Any) -> list[Stream]:
+def as_streams(y: Any, shape: Shape = ()) -> list[Stream]:
     """Return one sequence, or a list of them, as streams. Each sequence must have a sample."""
-    return list(iter_streams(y))
+    return list(iter_streams(y, shape))
 
 
-def iter_streams(y: Any) -> Iterator[Stream]:
+def iter_streams(y: Any, shape: Shape = ()) -> Iterator[Stream]:
     """As `as_streams`, holding one copy of bounded size at a time."""
-    if not is_list_of_sequences(y):
-        values = as_series(y)
+    if not is_list_of_sequences(y, shape):
+        values = as_series(y, "y", shape)
         yield Stream.of(values) if len(values) else _refuse_empty("y")
         return
-    sequences = y if _are_plain(y) else [as_series(one, f"sequence {index}") for index, one in enumerate(y)]
+    shape = shape and as_series(y[0], "sequence 0", shape).shape[1:]
+    sequences = (
+        y
+        if not shape and _are_plain(y)
+        else [as_series(one, f"sequence {index}", shape) for index, one in enumerate(y)]
+    )
     lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
     if not lengths.all():
         _refuse_empty(f"sequence {np.argmin(lengths)}")
@@ -110,7 +127,7 @@ def iter_streams(y: Any) -> Iterator[Stream]:
     while first < len(sequences):
         last = max(first + 1, int(np.searchsorted(bounds, bounds[first] + _JOINED_SAMPLES, "right")) - 1)
         joined = sequences[first] if last == first + 1 else np.concatenate(sequences[first:last])
-        yield Stream(as_series(joined), bounds[first : last + 1] - bounds[first], first)
+        yield Stream(as_series(joined, "y", shape), bounds[first : last + 1] - bounds[first], first)
         first = last
 
 

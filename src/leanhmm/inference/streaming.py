@@ -11,11 +11,12 @@ from leanhmm.compute.jit import kernel
 from leanhmm.compute.layout import padded
 from leanhmm.compute.simd import WIDTH
 from leanhmm.inference.bands import FIRST
-from leanhmm.inference.batch import Sequences, probability_sink
+from leanhmm.inference.batch import Sequences
 from leanhmm.inference.passes import Sweeper, forward, impossible
 from leanhmm.inference.prediction import Forecast, forecast_from
 from leanhmm.inference.sequences import Stream, as_series, is_list_of_sequences, iter_streams
 from leanhmm.inference.sweep import FILTER, sweep
+from leanhmm.inference.tables import filter_into
 from leanhmm.models.hmm import HMM, require_model
 from leanhmm.models.transitions.base import Operator, push
 
@@ -43,8 +44,8 @@ class Stepper:
 
     def __init__(self, model: HMM) -> None:
         self.model, n = model, len(model.initial)
-        self._values, self._marks = np.full((1, WIDTH), np.nan), np.zeros(WIDTH, np.uint8)
-        self._flat_values = self._values[0]
+        self._values, self._marks = np.full((1, *model.emission.shape, WIDTH), np.nan), np.zeros(WIDTH, np.uint8)
+        self._flat_values = self._values[0].T
         self._log_likelihood, self._filtered = np.zeros((2, 1, n, WIDTH))
         self._by_sample = self._filtered[0].T if n == model.n_states else None
         self._fill = model.emission.fill_log_likelihood
@@ -79,7 +80,7 @@ class Stepper:
             return result
         model, stream, log_start = self.model, Stream.of(values, offset), predicted(self.model, state)
         out = np.empty((len(values), model.n_states))
-        outcome = forward(model, stream, log_start=log_start, sink=probability_sink(model, out))
+        outcome = filter_into(model, stream, log_start, out)
         if outcome.log_likelihood == -math.inf:
             raise impossible(model, stream, log_start)
         return out, outcome.log_filtered, outcome.log_likelihood
@@ -112,7 +113,7 @@ class Filter:
 
     def update(self, chunk: ArrayLike) -> Floats:
         """Return the (len(chunk), n_states) filtered probabilities. After an error, the filter is unchanged."""
-        values = as_series(chunk, "chunk")
+        values = as_series(chunk, "chunk", self.model.emission.shape)
         if not len(values):
             return np.empty((0, self.model.n_states))
         probabilities, self.state, score = self._stepper.filter(self.state, values, self.n_samples)
@@ -139,7 +140,7 @@ def forecast(model: HMM, y: ArrayLike | Sequences, steps: int = 1) -> Any:
     """
     require_model("model", model)
     forecasts = []
-    for stream in iter_streams(y):
+    for stream in iter_streams(y, model.emission.shape):
         for index, values in enumerate(stream.split(stream.values)):
             one = Stream.of(values)
             one = one if stream.first_sequence is None else one._replace(first_sequence=stream.first_sequence + index)
@@ -147,4 +148,4 @@ def forecast(model: HMM, y: ArrayLike | Sequences, steps: int = 1) -> Any:
             if outcome.log_likelihood == -math.inf:
                 raise impossible(model, one)
             forecasts.append(forecast_from(model, predicted(model, outcome.log_filtered), steps))
-    return forecasts if is_list_of_sequences(y) else forecasts[0]
+    return forecasts if is_list_of_sequences(y, model.emission.shape) else forecasts[0]

@@ -1,5 +1,6 @@
 """The stored fields of learners and filters. A restored one continues exactly as the original would."""
 
+import math
 from typing import Annotated, Any
 
 import msgspec
@@ -65,6 +66,7 @@ class _WarmUp(Fields):
 
 class _Block(Fields):
     size: Annotated[int, msgspec.Meta(ge=1, le=LONGEST_BLOCK)]
+    shape: tuple[Annotated[int, msgspec.Meta(ge=0, le=100_000)], ...]
     breaks: tuple[Count, ...]
     entry: Any
     carried_filter: Any
@@ -113,8 +115,11 @@ def _log_law(name: str, values: Any, model: HMM) -> Floats | None:
     return law
 
 
-def _samples(name: str, values: Any, breaks: tuple[int, ...], room: int) -> Floats:
-    samples = _array(name, values, also=np.nan)
+def _samples(name: str, values: Any, breaks: tuple[int, ...], room: int, shape: tuple[int, ...]) -> Floats:
+    samples, width = _array(name, values, also=np.nan), max(math.prod(shape), 1)
+    if len(samples) % width or (len(samples) and 0 in shape):
+        raise InputError(f"{name} does not hold whole samples of the shape {shape}")
+    samples = samples.reshape(len(samples) // width, *shape)
     if len(samples) >= room or max(breaks, default=0) > len(samples):
         raise InputError(f"{name} does not fit its size or its breaks")
     return samples
@@ -154,14 +159,15 @@ def learner_fields(learner: OnlineLearner) -> Document:
             parts(running.lasting),
             running.visits,
         ),
-        warm_up and _WarmUp(warm_up.limit, warm_up.due, warm_up.breaks, warm_up.values),
+        warm_up and _WarmUp(warm_up.limit, warm_up.due, warm_up.breaks, warm_up.values.ravel()),
         _Block(
             len(progress.block),
+            progress.block.shape[1:],
             progress.breaks,
             progress.entry,
             carry and carry.log_filtered,
             carry and carry.deviations,
-            progress.block[: progress.filled],
+            progress.block[: progress.filled].ravel(),
         ),
     )
     return msgspec.structs.asdict(stored)
@@ -197,14 +203,17 @@ def learner_from(fields: Any) -> OnlineLearner:
             if deviations is not None:
                 deviations = _array("carried_deviations", deviations, (n, n, n + k + 1))
             progress.carry = Carry(law, deviations)
+    fits = model.emission.shape == block.shape if model else len(proposals_for(given.family).shape) == len(block.shape)
+    if not fits:
+        raise InputError(f"the block's samples cannot have the shape {block.shape}")
     if warm_up := stored.warm_up:
         checked_state_count(given.n_states), proposals_for(given.family)
-        values = _samples("the warm-up", warm_up.values, warm_up.breaks, warm_up.limit + LONGEST_BLOCK)
+        values = _samples("the warm-up", warm_up.values, warm_up.breaks, warm_up.limit + LONGEST_BLOCK, block.shape)
         progress.warm_up = WarmUp(warm_up.limit, warm_up.due, values, warm_up.breaks)
     elif not model:
         raise InputError("the learner has neither a model nor a warm-up")
-    values = _samples("the block", block.values, block.breaks, block.size)
-    progress.block, progress.filled, progress.breaks = np.empty(block.size), len(values), block.breaks
+    values = _samples("the block", block.values, block.breaks, block.size, block.shape)
+    progress.block, progress.filled, progress.breaks = np.empty((block.size, *block.shape)), len(values), block.breaks
     progress.block[: len(values)] = values
     progress.repeats = Repeats(np.nan if last is None else last, *repeats)
     progress.pace = Pace(stored.wanted_block, _array("last_move", stored.last_move))

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from leanhmm.compute.arrays import Floats, Ints
-from leanhmm.inference.batch import probability_sink
 from leanhmm.inference.forward_only import Carry
+from leanhmm.inference.passes import probability_sink
 from leanhmm.inference.sequences import Stream
 from leanhmm.inference.statistics import Statistics, expect
 from leanhmm.inference.streaming import Stepper, predicted
-from leanhmm.learning.data import resolution_of
+from leanhmm.learning.data import missing_rows, resolution_of
 from leanhmm.learning.maximise import Rules
 from leanhmm.learning.methods import Method
 from leanhmm.learning.pace import FIRST_BLOCK, LONGEST_BLOCK, Pace
@@ -71,7 +71,7 @@ class Progress:
             size = self.pace.block_size(self.running, settings.schedule, per_sample=settings.method.name != "block")
         if self.warm_up:
             size = min(size, max(self.warm_up.due - len(self.warm_up.values), FIRST_BLOCK))
-        self.block, self.filled, self.breaks, self.entry = np.empty(size), 0, (), self.state
+        self.block, self.filled, self.breaks, self.entry = np.empty((size, *self.block.shape[1:])), 0, (), self.state
 
     def close_block(self, settings: Settings, out: Floats | None = None, *, may_search: bool = True) -> None:
         """Learn from the samples in the block. If given, `out` receives their filtered probabilities."""
@@ -101,7 +101,7 @@ class Progress:
         new = self._smooth(old, values, bounds, out) if by_blocks else self._gather(values, bounds, settings.method)
         if self.filled in self.breaks:
             self.state = self.carry = None
-        if observed := len(values) - int(np.count_nonzero(np.isnan(values))):
+        if observed := len(values) - int(np.count_nonzero(missing_rows(values))):
             if observed < len(values) and "transition" not in settings.rules.fixed:
                 # Jumps inside a gap only echo the working model, and would crowd out what was really seen.
                 new = Statistics(new.initial, new.transition * (observed / len(values)), new.emission)

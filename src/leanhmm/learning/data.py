@@ -4,15 +4,20 @@ import functools
 
 import numpy as np
 
-from leanhmm.compute.arrays import Floats
+from leanhmm.compute.arrays import Array, Floats
 from leanhmm.inference.sequences import Stream
 
 _PIECES = 64
 
 
+def missing_rows(values: Floats) -> Array:
+    """Return whether nothing at all was observed at each time."""
+    return np.isnan(values) if values.ndim == 1 else np.asarray(np.isnan(values).all(axis=1))
+
+
 def resolution_of(values: Floats) -> float:
     """Return the distance between close but distinct values, or 0 if there are not two."""
-    gaps = np.diff(np.sort(values))
+    gaps = np.diff(np.sort(values, axis=0), axis=0)
     gaps = np.sort(gaps[gaps > 0])
     return float(gaps[len(gaps) // 10]) if len(gaps) else 0.0
 
@@ -26,13 +31,13 @@ class Data:
         """Return about `size` values from all over the data, less the missing ones."""
         stride = self.length // size | 1
         values = np.concatenate([stream.values[::stride] for stream in self.streams], dtype=np.float64)
-        return values[~np.isnan(values)]
+        return values[~missing_rows(values)]
 
     @functools.cached_property
     def extremes(self) -> tuple[float, float]:
         """The smallest and largest value; NaN if all are missing."""
-        low = np.fmin.reduce([np.fmin.reduce(stream.values) for stream in self.streams])
-        return float(low), float(np.fmax.reduce([np.fmax.reduce(stream.values) for stream in self.streams]))
+        low = np.fmin.reduce([np.fmin.reduce(stream.values, None) for stream in self.streams])
+        return float(low), float(np.fmax.reduce([np.fmax.reduce(stream.values, None) for stream in self.streams]))
 
     @functools.cached_property
     def resolution(self) -> float:
@@ -53,7 +58,7 @@ class Data:
             chosen = np.zeros(len(stream.values), bool)
             for start in (starts - offset).tolist():
                 chosen[max(start, 0) : max(start + piece, 0)] = True
-            for extreme in self.extremes:
+            for extreme in self.extremes if stream.values.ndim == 1 else ():
                 middle = int(np.argmax(stream.values == extreme))
                 if stream.values[middle] == extreme and len(self.streams) <= _PIECES:
                     chosen[max(middle - piece // 2, 0) : middle + piece // 2] = True

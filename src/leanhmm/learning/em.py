@@ -100,20 +100,21 @@ def _stride(trail: list[HMM]) -> float:
 def _leap(trail: list[HMM], stride: float, data: Data, rules: Rules) -> Point | None:
     """Extrapolate, then take one plain step, which brings the model back within the M-step's bounds."""
 
-    def extrapolate(name: str, values: list[Floats]) -> Floats:
-        positive = name != "means"
-        first, second, third = np.log(np.maximum(values, 1e-300)) if positive else values
+    def extrapolate(domain: str | None, values: list[Floats]) -> Floats:
+        if domain == "unit":
+            return extrapolate("simplex", [np.stack([1 - each, each], axis=-1) for each in values])[..., 1]
+        first, second, third = np.log(np.maximum(values, 1e-300)) if domain else values
         change: Floats = (2 * stride - 2) * (second - first) + (stride**2 - 1) * (third - 2 * second + first)
-        result = values[2] * np.exp(np.clip(change, -3, 3)) if positive else third + change
-        return result / result.sum(axis=1, keepdims=True) if result.ndim == 2 else result
+        result = values[2] * np.exp(np.clip(change, -3, 3)) if domain else third + change
+        return result / result.sum(axis=-1, keepdims=True) if domain == "simplex" else result
 
     last = trail[-1]
     emission = {
-        name: extrapolate(name, [model.emission.parameters[name] for model in trail])
+        name: extrapolate(last.emission.domains.get(name), [model.emission.parameters[name] for model in trail])
         for name in last.emission.parameters
     }
     try:
-        transition = extrapolate("transition", [model.transition.toarray() for model in trail])
+        transition = extrapolate("simplex", [model.transition.toarray() for model in trail])
         far = HMM(transition, type(last.emission)(**emission), None if rules.stationary else last.initial)
         statistics = evaluate(far, data).statistics
     except InputError:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +14,7 @@ from leanhmm.learning.em import Climb, Point, plain_em
 from leanhmm.learning.maximise import Rules, fixed_parts
 from leanhmm.learning.proposals import Proposals, proposals_for
 from leanhmm.learning.search import THOROUGH, Search, checked_state_count
-from leanhmm.models.checks import whole_number
+from leanhmm.models.checks import is_real, whole_number
 from leanhmm.models.hmm import HMM, generator, require_model
 from leanhmm.models.transitions import Lumped
 
@@ -78,7 +77,7 @@ def fit(
     ----------
     n_states
         Search for a model of this size. Its states are ordered by ascending mean.
-    family : "gaussian" (the default), "categorical" or "poisson"
+    family : "gaussian" (the default), "categorical", "poisson" or "bernoulli"
     start
         Do not search: take plain Baum-Welch steps from this model. States keep their numbers and zeros stay.
     fixed
@@ -91,11 +90,12 @@ def fit(
         For the search's random starts. The same seed gives the same fit.
     """
     max_iter = whole_number("max_iter", max_iter, 0)
-    if not (isinstance(tol, Real) and tol >= 0):
+    if not (is_real(tol) and tol >= 0):
         raise InputError(f"tol must be a number from 0, got {tol!r}")
     if start is not None:
         check_start(start, n_states, family)
-    rules, data = Rules(fixed_parts(fixed, start), stationary), Data(as_streams(y))
+    shape = proposals_for(family or "gaussian").shape if start is None else start.emission.shape
+    rules, data = Rules(fixed_parts(fixed, start), stationary), Data(as_streams(y, shape))
     if start is not None:
         if stationary:
             if "initial" in rules.fixed or isinstance(start.transition, Lumped):

@@ -1,6 +1,5 @@
 """How each on-line method gets the statistics of a block. All else about them is the same."""
 
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from leanhmm.inference.forward_only import Carry, count_forward
 from leanhmm.inference.sequences import Stream
 from leanhmm.inference.statistics import Statistics, expect
 from leanhmm.learning.running import Running
+from leanhmm.models.checks import is_real
 from leanhmm.models.hmm import HMM
 from leanhmm.models.transitions import Dense, Lumped
 
@@ -34,7 +34,7 @@ class Method(NamedTuple):
             lowest = -1 / max(n_states - 1, 1)
             if name != "alpha-beta":
                 raise InputError(f"beta= belongs to method='alpha-beta', but method is {name!r}")
-            if not (isinstance(self.beta, Real) and lowest <= self.beta < 1):
+            if not (is_real(self.beta) and lowest <= self.beta < 1):
                 raise InputError(f"beta must be from {lowest:.3g} up to but not including 1, got {self.beta!r}")
 
     def gather(self, running: Running, values: Floats, carry: Carry | None, offset: int) -> tuple[Statistics, Carry]:

@@ -84,6 +84,9 @@ class OnlineLearner:
         schedule.check()
         Method(method, beta).check(n_states, start)
         self.settings = Settings(n_states, family, Method(method, beta), rules, schedule, start is None, seed)
+        self.progress.block = np.empty(
+            (0, *(start.emission.shape if start else (0,) * len(proposals_for(family).shape)))
+        )
         self.progress.open_block(self.settings)
 
     @property
@@ -115,7 +118,9 @@ class OnlineLearner:
 
         No row depends on a later sample. After an error, the learner is as it was before the call.
         """
-        values, progress = as_series(chunk, "chunk"), self.progress
+        progress = self.progress
+        shape = progress.block.shape[1:]
+        values = as_series(chunk, "chunk", (-1,) if shape == (0,) else shape)  # The first vectors set their length.
         filled = progress.filled + len(values)
         short = 0 < len(values) <= WIDTH and filled < len(progress.block) and progress.running
         if short and (result := progress.filter().run(progress.state, values)):
@@ -127,6 +132,8 @@ class OnlineLearner:
         progress, out = copy.copy(progress), np.empty((len(values), self.settings.n_states))
         if self.settings.finds_start:
             Stream.of(values, progress.n_samples).check(proposals_for(self.settings.family))
+        if shape == (0,) and len(values):
+            progress.block = np.empty((len(progress.block), values.shape[1]))
         done = 0
         while done < len(values):
             piece = self._next_piece(progress, values[done:])

@@ -1,5 +1,6 @@
 """What the search for a good optimum needs to know about each emission family."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -8,7 +9,7 @@ import numpy as np
 
 from leanhmm.compute.arrays import Array, Floats, Ints
 from leanhmm.errors import InputError
-from leanhmm.models.emissions import Categorical, Emission, Gaussian, Poisson
+from leanhmm.models.emissions import Bernoulli, Categorical, Emission, Gaussian, Poisson
 from leanhmm.models.emissions.base import whole_below
 from leanhmm.models.emissions.gaussian import NARROWEST
 from leanhmm.models.emissions.poisson import COUNT_LIMIT
@@ -24,6 +25,7 @@ class Proposals(ABC):
 
     expects: ClassVar[str]  # What the family can learn from, in words.
     kinds_of_split: ClassVar[int]
+    shape: ClassVar[tuple[int, ...]] = ()  # Of an observation; (-1,) for vectors.
 
     def __init__(self, values: Floats, highest: float, resolution: float, rng: np.random.Generator) -> None:
         self.values, self.highest, self.resolution, self.rng = values, highest, resolution, rng
@@ -211,6 +213,34 @@ class _CategoricalProposals(Proposals):
         return Categorical((1 - 1e-4) * emission.probs + 1e-4 / emission.n_symbols)
 
 
+class _BernoulliProposals(Proposals):
+    expects = Bernoulli([[0.5]]).expects
+    kinds_of_split = 3
+    shape = (-1,)
+
+    @staticmethod
+    def accepts(values: Floats) -> Array:
+        return whole_below(values, 2)
+
+    def starts(self, n: int) -> Iterator[tuple[Emission, float]]:
+        marks = np.nan_to_num(self.values)
+        overall, sums = (marks.sum(axis=0) + 0.5) / (len(marks) + 1), np.cumsum(marks, axis=0)
+        for window in itertools.cycle([3, 1, 30]):
+            window = max(min(window, len(marks) // (2 * n)), 1)
+            firsts = self.rng.integers(len(marks) - window + 1, size=50 * n)
+            local = (sums[firsts + window - 1] - sums[firsts] + marks[firsts]) / window
+            probs = (0.7 * _far_apart(local, n) + 0.3 * overall) * self.rng.uniform(0.97, 1, (n, len(overall)))
+            yield Bernoulli(probs), 0.8
+
+    def halves(self, emission: Bernoulli, state: int, kind: int) -> Halves:
+        probs = emission.probs[state]
+        tilt = self.rng.uniform(-1, 1, len(probs)) * probs * (1 - probs)
+        return {"probs": [probs + tilt, probs - tilt]}, 0.5
+
+    def loosened(self, emission: Bernoulli) -> Emission:
+        return Bernoulli((1 - 2e-5) * emission.probs + 1e-5)
+
+
 def _far_apart(rows: Floats, n: int) -> Floats:
     """Pick n rows, each the farthest from those already picked."""
     picked, distance = [0], np.full(len(rows), np.inf)
@@ -224,6 +254,7 @@ _BY_FAMILY: dict[str, type[Proposals]] = {
     "gaussian": _GaussianProposals,
     "categorical": _CategoricalProposals,
     "poisson": _PoissonProposals,
+    "bernoulli": _BernoulliProposals,
 }
 
 

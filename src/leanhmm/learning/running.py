@@ -6,7 +6,6 @@ more, and gives the model that is reported. Each state counts k in its own visit
 not visited forgets nothing.
 """
 
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from leanhmm.compute.arrays import Floats
 from leanhmm.errors import InputError
 from leanhmm.inference.statistics import Statistics
 from leanhmm.learning.maximise import Rules, maximise
+from leanhmm.models.checks import is_real
 from leanhmm.models.hmm import HMM
 
 _LASTING_POWER = 1.5  # Visit k has weight k**1.5: the early transient fades, and 64% of the information is used.
@@ -29,9 +29,9 @@ class Schedule(NamedTuple):
     half_life: float | None = None
 
     def check(self) -> None:
-        if not (isinstance(self.exponent, Real) and 0.5 <= self.exponent <= 1):
+        if not (is_real(self.exponent) and 0.5 <= self.exponent <= 1):
             raise InputError(f"step_exponent must be from 0.5 to 1, got {self.exponent!r}")
-        if self.half_life is not None and not (isinstance(self.half_life, Real) and 1 <= self.half_life < np.inf):
+        if self.half_life is not None and not (is_real(self.half_life) and 1 <= self.half_life < np.inf):
             raise InputError(f"half_life must be a number of samples from 1, got {self.half_life!r}")
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 from leanhmm.compute.arrays import Floats
 from leanhmm.inference.sequences import Stream
 from leanhmm.inference.statistics import Statistics, expect
-from leanhmm.learning.data import Data
+from leanhmm.learning.data import Data, missing_rows
 from leanhmm.learning.maximise import Rules
 from leanhmm.learning.proposals import proposals_for
 from leanhmm.learning.running import Running
@@ -38,9 +38,9 @@ class WarmUp(NamedTuple):
         return cls(max(limit, first), first)
 
     def extended(self, values: Floats, breaks: tuple[int, ...]) -> "WarmUp":
-        joined = np.concatenate((self.values, values))
+        joined = np.concatenate((self.values.reshape(-1, *values.shape[1:]), values))
         starts = np.array([*self.breaks, *(len(self.values) + place for place in breaks)], np.int64)
-        missing = np.isnan(joined)
+        missing = missing_rows(joined)
         if missing.any():
             index = np.arange(len(joined))
             kept = index - np.maximum.accumulate(np.where(missing, -1, index)) <= _LONGEST_GAP
@@ -48,7 +48,7 @@ class WarmUp(NamedTuple):
         return self._replace(values=joined, breaks=tuple(starts.tolist()))
 
     def search(self, n_states: int, family: str, seed: int, *, thorough: bool) -> Start:
-        values = without(self.values, None if family == "categorical" else spikes_among(self.values))
+        values = without(self.values, spikes_among(self.values) if family in ("gaussian", "poisson") else None)
         bounds = np.unique([0, *self.breaks, len(values)])
         data = Data([Stream(values, bounds)])
         search = Search(data, n_states, proposals_for(family), generator(seed))

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from numbers import Real
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 from leanhmm.compute.arrays import Array, Floats, frozen
 from leanhmm.errors import InputError
 from leanhmm.models import dynamics
-from leanhmm.models.checks import finite_array, probability_rows, require, whole_number
+from leanhmm.models.checks import finite_array, is_real, probability_rows, require, whole_number
 from leanhmm.models.matrices import normalise_rows, rate_rows, sparse_rows, stochastic_rows
 from leanhmm.models.stationary import stationary_law
 
@@ -130,7 +129,7 @@ class MarkovChain:
         n = matrix.shape[0]
         if matrix.shape != (n, n):
             raise InputError(f"the matrix of a chain must be square, got the shape {matrix.shape}")
-        if not (isinstance(lag, Real) and 0 < lag < np.inf):
+        if not (is_real(lag) and 0 < lag < np.inf):
             raise InputError(f"lag must be a positive number, got {lag!r}")
         masks = _by_name("label", labels, n)
         for name, mask in masks.items():
@@ -229,12 +228,12 @@ class MarkovChain:
     def timescales(self, count: int = 5) -> Floats:
         """Return the times in which the slowest modes decay by a factor e, longest first."""
         count = min(whole_number("count", count, 1), self.n_states - 1)
-        return self.lag * dynamics.timescales(self.transition, self.continuous, count)
+        return self.lag * dynamics.slow_modes(self.transition, self.continuous, count, functions=False)[0]
 
     def _checked_time(self, time: Any) -> float:
         if not self.continuous:
             return whole_number("the number of steps", time, 0)
-        if not (isinstance(time, Real) and 0 <= float(time) < np.inf):
+        if not (is_real(time) and 0 <= time < np.inf):
             raise InputError(f"time must be a number from 0, got {time!r}")
         return float(time)
 

@@ -1,7 +1,8 @@
 """Checks on the numbers that models are made of."""
 
 import operator
-from typing import Any
+from numbers import Real
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,10 @@ from leanhmm.compute.arrays import Array, Floats, frozen
 from leanhmm.errors import InputError
 
 ROW_SUM_TOLERANCE = 1e-6  # Wide enough for float32 and for seven printed digits.
+
+
+def is_real(value: object) -> TypeGuard[float]:
+    return isinstance(value, Real)
 
 
 def whole_number(name: str, value: Any, minimum: int) -> int:

@@ -111,18 +111,30 @@ def total_over_time(matrix: Any, first: Floats) -> Floats:
     return np.maximum(sparse_linalg.spsolve((scipy.sparse.eye_array(len(first)) - matrix).tocsc(), first), 0)
 
 
-def timescales(matrix: csr_array, continuous: bool, count: int) -> Floats:
-    """`matrix` is the generator, in continuous time."""
-    n = matrix.shape[0]
+def slow_modes(matrix: Any, continuous: bool, count: int, *, functions: bool = True) -> tuple[Floats, Array]:
+    """Return the longest timescales and, as columns, their right eigenvectors. `matrix` may be a generator."""
+    n, scale = matrix.shape[0], abs(matrix).max()
     if n <= max(ELIMINATION_LIMIT, 4 * count):
-        values = np.linalg.eigvals(matrix.toarray())
+        dense = matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
+        found: Any = np.linalg.eig(dense) if functions else np.linalg.eigvals(dense)
     else:
-        options = {"k": count + 1, "v0": np.linspace(1, 2, n), "return_eigenvectors": False, "tol": 1e-10}
+        options = {"k": count + 1, "v0": np.linspace(1, 2, n), "return_eigenvectors": functions, "tol": 1e-8}
         try:
             which = "LR" if continuous else "LM"
-            values = sparse_linalg.eigs(matrix, which=which, ncv=2 * count + 30, maxiter=100, **options)
+            found = sparse_linalg.eigs(matrix, which=which, ncv=2 * count + 30, maxiter=60, **options)
         except sparse_linalg.ArpackNoConvergence:  # The slow modes are crowded: invert, to spread them out.
-            values = sparse_linalg.eigs(matrix, sigma=1e-9 * abs(matrix).max() + (not continuous), **options)
+            if not factorises(matrix):
+                raise InputError("the timescales of this chain are too crowded to tell apart at this size") from None
+            found = sparse_linalg.eigs(matrix, sigma=1e-9 * scale + (not continuous), **options)
+    values, vectors = found if functions else (found, np.empty((0, len(found))))
     with np.errstate(divide="ignore"):
-        decay = np.sort(-values.real if continuous else -np.log(np.abs(values)))[1 : count + 1]
-        return 1 / np.where(decay > 2e-15 * abs(matrix).max(), decay, 0.0)
+        decay = -values.real if continuous else -np.log(np.abs(values))
+        slowest = np.argsort(decay)[1 : count + 1]
+        return 1 / np.where(decay > 2e-15 * scale, decay, 0.0)[slowest], vectors[:, slowest]
+
+
+def factorises(matrix: csr_array) -> bool:
+    """Guess whether LU factors stay sparse: they do if the states can be put in a narrow band."""
+    place = np.argsort(csgraph.reverse_cuthill_mckee(matrix))
+    origins, targets = matrix.nonzero()
+    return bool(np.median(np.abs(place[origins] - place[targets])) < 2000)

@@ -21,7 +21,7 @@ class HMM:
     ----------
     transition : (states, states) array or scipy.sparse matrix
         Row i is the law of the state after state i.
-    emission : Gaussian, Categorical or Poisson
+    emission : Gaussian, Categorical, Poisson or another Emission
         The law of y[t] given the state at t.
     initial : (states,) array, optional
         The law of the state that emits y[0]. By default the stationary law, which must then be unique.
@@ -31,7 +31,7 @@ class HMM:
         self._transition = as_transition(transition)
         if not isinstance(emission, Emission):
             kind = type(emission).__name__
-            raise InputError(f"emission must be a Gaussian, Categorical or Poisson, got {kind}")
+            raise InputError(f"emission must be a family such as Gaussian or Categorical, got {kind}")
         self._emission = emission
         n = self._transition.n_inner
         if emission.n_states != n:
@@ -70,6 +70,11 @@ class HMM:
     @functools.cached_property
     def log_initial(self) -> Floats:
         return frozen(log_of(self._initial))
+
+    @functools.cached_property
+    def derived(self) -> dict[str, Any]:
+        """Where higher layers keep what they have worked out from this model."""
+        return {}
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, HMM):

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ import numpy as np
 from leanhmm.compute.arrays import Floats, Ints
 from leanhmm.errors import InputError
 from leanhmm.models.chain import MarkovChain
-from leanhmm.models.checks import whole_number
+from leanhmm.models.checks import is_real, whole_number
 from leanhmm.models.hmm import HMM
 from leanhmm.reduction.keeping import kept_by
 from leanhmm.reduction.moves import coarsest_lumping
-from leanhmm.reduction.quotient import chain_of_blocks, lumped_hmm
+from leanhmm.reduction.quotient import chain_of_blocks, factored_hmm, simplified
 from leanhmm.reduction.refinement import refine
 from leanhmm.reduction.result import Reduction, require_reducible
 
@@ -26,7 +25,7 @@ NOTHING_TO_KEEP = (
 
 
 def checked_rtol(rtol: Any) -> float:
-    if rtol is not RTOL and not (isinstance(rtol, Real) and 0 <= float(rtol) < 1):
+    if rtol is not RTOL and not (is_real(rtol) and 0 <= rtol < 1):
         raise InputError(f"rtol must be from 0 up to but not including 1, got {rtol!r}")
     return float(rtol)
 
@@ -45,7 +44,7 @@ def lump(model: HMM | MarkovChain, keep: Any = None, *, rtol: float = RTOL) -> R
     kept = kept_by(require_reducible(model), keep, rtol := checked_rtol(rtol))
     if isinstance(model, HMM):
         partition = coarsest_lumping(model, kept.colours, rtol)[0].astype(np.int64)
-        return Reduction(lumped_hmm(model, partition, np.ones(len(partition))), partition, 0.0, model)
+        return Reduction(simplified(factored_hmm(model, partition, np.ones(len(partition)))), partition, 0.0, model)
     if keep is None and not (kept.labels or kept.rewards):
         warnings.warn(NOTHING_TO_KEEP, stacklevel=2)
     blocks, firsts, rows = refine(model.rows, model.continuous, kept.colours, rtol)

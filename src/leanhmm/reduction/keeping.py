@@ -63,6 +63,22 @@ def kept_by(model: HMM | MarkovChain, keep: Any, rtol: float) -> Kept:
     return kept
 
 
+def kept_within(model: HMM | MarkovChain, keep: Any, partition: Ints, rtol: float) -> Kept:
+    """For a given partition: by default, whatever it happens to keep. It must keep all that is asked for."""
+
+    def mixed(keep: Any) -> Ints:
+        colours, firsts = kept_by(model, keep, rtol).colours, np.unique(partition, return_index=True)[1]
+        return np.flatnonzero(colours != colours[firsts[partition]])
+
+    if keep is None:
+        _, labels, rewards = kept_by(model, None, rtol)
+        keep = [name for name in (*labels, *rewards) if not len(mixed(name))]
+    for state in mixed(keep)[:1]:
+        other = np.argmax(partition == partition[state])
+        raise InputError(f"the partition merges states {other} and {state}, which keep= holds apart")
+    return kept_by(model, keep, rtol)
+
+
 def _listed(keep: Any) -> list[Any]:
     try:
         return list(keep)

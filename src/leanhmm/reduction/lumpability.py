@@ -10,7 +10,6 @@ from leanhmm.compute.arrays import Ints
 from leanhmm.errors import InputError
 from leanhmm.inference.sequences import as_series
 from leanhmm.models.chain import MarkovChain
-from leanhmm.models.emissions import Categorical
 from leanhmm.models.hmm import HMM
 from leanhmm.models.transitions.lumped import block_indicator
 from leanhmm.reduction.exact import RTOL, checked_rtol
@@ -65,7 +64,7 @@ def is_lumpable(model: HMM | MarkovChain, partition: ArrayLike, y: Any = None, *
     if y is None:
         batches = moves_of(model, rtol)
     elif isinstance(model, HMM):
-        values, times = np.unique(as_series(y), return_index=True)
+        values, times = np.unique(y := as_series(y, "y", model.emission.shape), return_index=True, axis=0)
         logs = model.emission.log_density(y)[times]
         shifts = np.nan_to_num(logs.max(axis=1), neginf=0.0)
         batches = moves_by_likelihood(model, np.exp(logs.T - np.where(shifts < -200, shifts, 0.0)))
@@ -77,8 +76,8 @@ def is_lumpable(model: HMM | MarkovChain, partition: ArrayLike, y: Any = None, *
     if worst or isinstance(model, MarkovChain):
         return worst
     if y is not None:
-        return replace(worst, outcome=f", emitting the value {values[outcome]:g} at index {times[outcome]},")
-    emitted = "symbol" if isinstance(model.emission, Categorical) else "like state"
+        return replace(worst, outcome=f", emitting the value {values[outcome].tolist()} at index {times[outcome]},")
+    emitted = "symbol" if model.emission.family in ("categorical", "bernoulli") else "like state"
     return replace(worst, outcome=f", emitting {emitted} {outcome},")
 
 

@@ -13,13 +13,14 @@ import scipy.sparse
 
 from leanhmm.compute.arrays import Floats, Ints
 from leanhmm.models.chain import MarkovChain, Rows
-from leanhmm.models.emissions import Categorical, Emission
+from leanhmm.models.emissions import Bernoulli, Categorical, Emission
 from leanhmm.models.hmm import HMM
 from leanhmm.reduction.keeping import jointly, near_equals
 from leanhmm.reduction.partitions import by_first_state
 from leanhmm.reduction.refinement import refine
 
 _ENTRIES_AT_ONCE = 1 << 22
+_MOST_MARKS = 14
 
 
 class Moves(NamedTuple):
@@ -61,6 +62,12 @@ def moves_of(model: HMM | MarkovChain, rtol: float) -> Iterator[Moves]:
         yield Moves(model.rows.tocsr(), np.arange(model.n_states), np.zeros(model.n_states, np.int64))
     elif isinstance(model.emission, Categorical):
         yield from moves_by_likelihood(model, model.emission.probs)
+    elif isinstance(model.emission, Bernoulli) and model.emission.shape[0] <= _MOST_MARKS:
+        # Few marks make a small alphabet, over which distinct states' laws need not be independent.
+        marks = np.arange(model.emission.shape[0])
+        yield from moves_by_likelihood(
+            model, np.exp(model.emission.log_density(np.arange(2 ** len(marks))[:, None] >> marks & 1)).T
+        )
     else:
         yield Moves(model.transition.inner_rows(), model.transition.blocks, emission_classes(model.emission, rtol))
 

@@ -1,33 +1,42 @@
 """The model of the blocks of a partition."""
 
 import numpy as np
-import scipy.sparse
 
 from leanhmm.compute.arrays import Array, Floats, Ints
 from leanhmm.compute.jit import kernel
 from leanhmm.models.chain import MarkovChain, Rows
 from leanhmm.models.hmm import HMM
-from leanhmm.models.transitions import Lumped, Sparse, stochastic_matrix
+from leanhmm.models.transitions import Dense, Lumped, stochastic_matrix
 from leanhmm.models.transitions.lumped import block_indicator
 from leanhmm.reduction.keeping import Kept
 from leanhmm.reduction.moves import emission_classes
 from leanhmm.reduction.weights import within_blocks
 
 
-def lumped_hmm(model: HMM, partition: Ints, weights: Floats) -> HMM:
-    """Return the HMM whose next state depends only on the present block. It is plain if each block emits alike."""
-    transition = model.transition
+def factored_hmm(model: HMM, partition: Ints, weights: Floats, *, separately: bool = False) -> HMM:
+    """Return the HMM whose next state depends only on the present block.
+
+    With `separately`, the state within the next block does not depend even on that.
+    """
+    transition, initial = model.transition, model.initial
     spread, inner = within_blocks(weights, partition) @ transition.inner_rows(), partition[transition.blocks]
-    firsts, classes = np.unique(inner, return_index=True)[1], emission_classes(model.emission, 1e-14)
-    is_sparse = isinstance(transition.spread if isinstance(transition, Lumped) else transition, Sparse)
+    if separately:
+        inner_weights = weights if len(inner) == len(weights) else weights @ transition.inner_rows()
+        gather, shares = block_indicator(inner), within_blocks(inner_weights, inner)
+        spread, initial = spread @ gather @ shares, initial @ gather @ shares
+    is_dense = isinstance(transition.spread if isinstance(transition, Lumped) else transition, Dense)
+    return HMM(Lumped(inner, stochastic_matrix(spread.toarray() if is_dense else spread)), model.emission, initial)
 
-    def stored(matrix: scipy.sparse.csr_array) -> scipy.sparse.csr_array | Floats:
-        return matrix if is_sparse else matrix.toarray()
 
-    if np.array_equal(classes[firsts[inner]], classes):
-        gather = block_indicator(inner)
-        return HMM(stored(spread @ gather), model.emission.take(firsts), model.initial @ gather)
-    return HMM(Lumped(inner, stochastic_matrix(stored(spread))), model.emission, model.initial)
+def simplified(model: HMM) -> HMM:
+    """Return the plain HMM of a lumped model's blocks if the states of each emit alike; else the model."""
+    transition = model.transition
+    assert isinstance(transition, Lumped)
+    firsts, classes = np.unique(transition.blocks, return_index=True)[1], emission_classes(model.emission, 1e-14)
+    if not np.array_equal(classes[firsts[transition.blocks]], classes):
+        return model
+    matrix = transition.toarray() if isinstance(transition.spread, Dense) else transition.tocsr()
+    return HMM(matrix, model.emission.take(firsts), np.bincount(transition.blocks, model.initial))
 
 
 @kernel

@@ -22,11 +22,17 @@ def whole_below(values: Array, limit: float) -> Array:
 class Emission(ABC):
     """The law of an observation given the state. Immutable.
 
-    Kernels exchange tiles with a family: `values` is (groups, WIDTH) and per-state arrays are
+    Kernels exchange tiles with a family: `values` is (groups, *shape, WIDTH) and per-state arrays are
     (groups, states, WIDTH). NaN in `values` is a missing observation.
     """
 
     family: ClassVar[str]
+    domains: ClassVar[dict[str, str]] = {}  # Of the parameters that are not just real: "positive", "unit" or "simplex".
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one observation: () or (features,)."""
+        return ()
 
     @property
     @abstractmethod
@@ -61,13 +67,14 @@ class Emission(ABC):
 
     def log_density(self, values: ArrayLike) -> Floats:
         """Return the (len(values), states) log-likelihoods of single observations."""
-        flat = np.asarray(values, dtype=np.float64).ravel()
-        tile = np.full(padded(len(flat)), np.nan)
-        tile[: len(flat)] = flat
-        out = np.empty((len(tile) // WIDTH, self.n_states, WIDTH))
-        if not self.fill_log_likelihood(tile.reshape(-1, WIDTH), out):
-            index = int(np.argmin(self.accepts(flat)))
-            raise InputError(f"the value {flat[index]:g} at index {index} is not {self.expects}")
+        flat = np.asarray(values, dtype=np.float64).reshape(-1, *self.shape)
+        rows = np.full((padded(len(flat)), *self.shape), np.nan)
+        rows[: len(flat)] = flat
+        tile = rows.reshape(-1, WIDTH, *self.shape).swapaxes(1, -1)
+        out = np.empty((len(tile), self.n_states, WIDTH))
+        if not self.fill_log_likelihood(np.ascontiguousarray(tile), out):
+            place = np.unravel_index(np.argmin(self.accepts(flat)), flat.shape)
+            raise InputError(f"the value {flat[place]:g} at index {place[0]} is not {self.expects}")
         return out.transpose(0, 2, 1).reshape(-1, self.n_states)[: len(flat)]
 
     @property

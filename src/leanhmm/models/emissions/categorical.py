@@ -1,7 +1,7 @@
 """Symbols from a finite alphabet."""
 
 from collections.abc import Container
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,6 +53,7 @@ class Categorical(Emission):
     """
 
     family = "categorical"
+    domains: ClassVar = {"probs": "simplex"}
 
     def __init__(self, probs: ArrayLike) -> None:
         self._probs = probability_rows("probs", probs, "states", "symbols")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,6 +68,7 @@ class Gaussian(Emission):
     """
 
     family = "gaussian"
+    domains: ClassVar = {"stds": "positive"}
 
     def __init__(self, means: ArrayLike, stds: ArrayLike) -> None:
         self._means = finite_array("means", means, "states")

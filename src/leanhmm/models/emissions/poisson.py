@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,6 +57,7 @@ class Poisson(Emission):
     """
 
     family = "poisson"
+    domains: ClassVar = {"rates": "positive"}
 
     def __init__(self, rates: ArrayLike) -> None:
         self._rates = finite_array("rates", rates, "states")

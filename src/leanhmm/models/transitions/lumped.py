@@ -158,3 +158,17 @@ class Lumped(Transition):
 
     def inner_rows(self) -> scipy.sparse.csr_array:
         return self.spread.tocsr()
+
+
+class Factored(Lumped):
+    """The same transition, for a filter that reports the inner states."""
+
+    def __init__(self, lumped: Lumped) -> None:
+        super().__init__(lumped.partition, lumped.spread)
+
+    @property
+    def n_states(self) -> int:
+        return self.n_inner
+
+    def reported(self, tile: Floats) -> Floats:
+        return tile
