@@ -60,7 +60,7 @@ def chromatin():
 
 def filters(n=1000, m=32, length=20_000):
     rng, (matrix, blocks) = np.random.default_rng(0), nearly_lumpable(n, m, noise=0.3)
-    symbols = 0.5 * rng.dirichlet(np.full(64, 0.1), m)[blocks] + 0.5 * rng.dirichlet(np.full(64, 0.05), n)
+    symbols = 0.8 * rng.dirichlet(np.full(64, 0.05), m)[blocks] + 0.2 * rng.dirichlet(np.full(64, 0.05), n)
     print(
         "| Emission | Filter | Time a sample | Faster than the full filter | Block error | State error |\n|---|---|---|---|---|---|"
     )
@@ -70,7 +70,8 @@ def filters(n=1000, m=32, length=20_000):
         calls = {"full": lambda model=model, y=y: lh.filter(model, y)}
         calls["blocks"] = lambda reduction=reduction, y=y: lh.filter(reduction.model, y)
         for method in "factored", "two-pass", "mass":
-            calls[method] = lambda live=lh.ReducedFilter(reduction, method), y=y: live.new_sequence() or live.update(y)  # noqa: B008
+            live = lh.ReducedFilter(reduction, method)
+            calls[method] = lambda live=live, y=y: live.new_sequence() or live.update(y)
         for name, call in calls.items():
             seconds, laws = best_time(call, seconds=1.0)
             if name == "full":

@@ -6,7 +6,7 @@ import scipy.sparse
 import leanhmm as lh
 
 CHAINS = ["dense", "sticky", "slow", "periodic", "left-to-right", "banded", "identity", "scattered", "rare"]
-FAMILIES = ["gaussian", "categorical", "poisson"]
+FAMILIES = ["gaussian", "categorical", "poisson", "bernoulli"]
 
 
 def matrix(kind, n, rng):
@@ -30,6 +30,8 @@ def emission(family, n, rng):
     sharpness = rng.choice([0.05, 1.0, 30.0])
     if family == "gaussian":
         return lh.Gaussian(sharpness * rng.permutation(n), rng.uniform(0.5, 1.5, n))
+    if family == "bernoulli":
+        return lh.Bernoulli((rng.random((n, 3)) ** sharpness).round(rng.choice([2, 16])))
     if family == "poisson":
         return lh.Poisson(sharpness * (rng.permutation(n) + rng.choice([0.0, 3.0])))
     probs = rng.random((n, 5)) ** sharpness * (rng.random((n, 5)) < rng.choice([0.6, 1.0])) + np.eye(5)[0] * 1e-3
@@ -50,7 +52,7 @@ def rough_data(model, length, seed):
     if isinstance(model.emission, lh.Gaussian) and rng.random() < 0.7:
         y[rng.integers(length, size=3)] = [-400, 60, 1e3]
         y[length // 2 :][: length // 10] = y[0]
-    y[rng.random(length) < 0.02] = np.nan
+    y[rng.random(y.shape) < 0.02] = np.nan
     y[rng.integers(length) :][: length // 7] = np.nan
     return y
 

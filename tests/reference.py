@@ -19,6 +19,9 @@ def log_sum(x, axis):
 
 def log_emissions(emission, y):
     y = np.asarray(y, dtype=float)
+    if isinstance(emission, lh.Bernoulli):
+        marks = y[:, None]
+        return log(np.where(marks == 1, emission.probs, np.where(marks == 0, 1 - emission.probs, 1))).sum(axis=2)
     seen = np.nan_to_num(y)[:, None]
     if isinstance(emission, lh.Gaussian):
         logs = stats.norm.logpdf(seen, emission.means, emission.stds)
@@ -70,3 +73,11 @@ def enumerate_paths(initial, matrix, emission, y):
     paths = np.array(list(itertools.product(range(len(initial)), repeat=len(y))))
     joint = initial[paths[:, 0]] * matrix[paths[:, :-1], paths[:, 1:]].prod(axis=1)
     return paths, joint * likelihood[np.arange(len(y)), paths].prod(axis=1)
+
+
+def partitions(n):
+    """Every partition of n states, numbered by first state."""
+    found = [[]]
+    for _ in range(n):
+        found = [[*start, block] for start in found for block in range(max(start, default=-1) + 2)]
+    return found

@@ -59,6 +59,7 @@ def test_the_search_does_as_well_as_starting_from_the_truth(family):
     emission = {
         "gaussian": lh.Gaussian([0, 1, 2, 5], [0.4, 0.3, 0.5, 1]),
         "poisson": lh.Poisson([0.5, 4, 12, 30]),
+        "bernoulli": lh.Bernoulli(0.7 * np.eye(4) + 0.1),
         "categorical": lh.Categorical(0.6 * np.eye(4) + 0.1),
     }[family]
     truth = lh.HMM(examples.matrix("sticky", 4, np.random.default_rng(0)), emission)

@@ -10,14 +10,7 @@ import example1
 import examples
 import leanhmm as lh
 from leanhmm.reduction.partitions import by_first_state
-
-
-def partitions(n):
-    """Every partition of n states, numbered by first state."""
-    found = [[]]
-    for _ in range(n):
-        found = [[*start, block] for start in found for block in range(max(start, default=-1) + 2)]
-    return found
+from reference import partitions
 
 
 def matrices(model):

@@ -40,6 +40,7 @@ def test_one_pass_comes_close_to_the_batch_fit(options):
 @pytest.mark.parametrize("family", examples.FAMILIES)
 def test_the_search_for_a_start_does_not_depend_on_chunks_or_the_future(family):
     emission = {"gaussian": lh.Gaussian([0, 1], 0.4), "poisson": lh.Poisson([1, 8])}
+    emission["bernoulli"] = lh.Bernoulli([[0.1, 0.2, 0.1], [0.9, 0.8, 0.6]])
     truth = lh.HMM([[0.95, 0.05], [0.1, 0.9]], emission.get(family, lh.Categorical([[0.9, 0.1, 0], [0.1, 0.3, 0.6]])))
     y = lh.sample(truth, 6000, seed=0)[1]
     whole, pieces, early = (lh.OnlineLearner(2, family, warm_up=512) for _ in range(3))
@@ -62,7 +63,7 @@ def test_chunks_and_checkpoints_change_nothing(method, family, finds_start, tmp_
     whole, pieces = (lh.OnlineLearner(method=method, **options) for _ in range(2))
     for half in np.split(y, [1700]):
         rows = []
-        for chunk in [*half[:3], *examples.chunks(half[3:])]:
+        for chunk in [half[:1], half[1:2], half[2:3], *examples.chunks(half[3:])]:
             rows.append(pieces.update(chunk))
             lh.save(pieces, tmp_path / "checkpoint.json")
             pieces = lh.load(tmp_path / "checkpoint.json")

@@ -16,10 +16,14 @@ _STRIP = 128  # Columns taken at a time, so that both sides stay in the first ca
 
 @primitive
 def _turn_square(_: Any, source: Any, first: Any, stride: Any, out: Any, out_first: Any, out_stride: Any) -> Any:
+    """`stride` may instead be a tuple with each row's offset."""
+
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def address(argument: int, row: int, column: int) -> Any:
             kind, (array, start, step) = signature.args[argument], values[argument : argument + 3]
-            index = builder.add(builder.add(start, builder.mul(step, step.type(row))), step.type(column))
+            listed = isinstance(signature.args[argument + 2], types.UniTuple)
+            offset = builder.extract_value(step, row) if listed else builder.mul(step, step.type(row))
+            index = builder.add(builder.add(start, offset), start.type(column))
             array = context.make_array(kind)(context, builder, array)
             return cgutils.get_item_pointer(
                 context, builder, kind, array, [index], boundscheck=context.enable_boundscheck
@@ -41,7 +45,9 @@ def _turn_square(_: Any, source: Any, first: Any, stride: Any, out: Any, out_fir
             builder.store(rows[row], builder.bitcast(address(3, row, 0), vector.as_pointer()), align=1)
         return context.get_dummy_value()
 
-    signature = types.none(source, types.intp, types.intp, out, types.intp, types.intp)
+    signature = types.none(
+        source, types.intp, stride if isinstance(stride, types.UniTuple) else types.intp, out, types.intp, types.intp
+    )
     return (signature, codegen) if out.layout == "C" else None
 
 
@@ -56,3 +62,18 @@ def turn(source: Array, first: int, stride: int, rows: int, columns: int, out: A
     for row in range(whole_rows if whole_columns == columns else 0, rows):
         for column in range(whole_columns if row < whole_rows else 0, columns):
             out[unsigned(start + column * step + row)] = source[unsigned(first + row * stride + column)]
+
+
+@inline
+def turn_picked(table: Array, picks: Array, columns: int, out: Array, start: int) -> None:
+    """Set out[start + column * len(picks) + row] to table[picks[row] + column]. The picks come in eights."""
+    whole, step = columns - columns % _SIDE, len(picks)
+    for strip in range(0, whole, _STRIP):
+        for row in range(0, step, _SIDE):
+            at = picks[row:]
+            offsets = at[0], at[1], at[2], at[3], at[4], at[5], at[6], at[7]
+            for column in range(strip, min(strip + _STRIP, whole), _SIDE):
+                _turn_square(table, column, offsets, out, start + column * step + row, step)
+    for column in range(whole, columns):
+        for row in range(step):
+            out[unsigned(start + column * step + row)] = table[unsigned(picks[row] + column)]

@@ -42,14 +42,16 @@ def _log_sum(vector: Floats, n: int) -> Number:
 
 
 @inline
-def _absorb_scaled(predicted: Floats, scale: Number, emitted: Floats, shift: Number, out: Floats) -> Number:
-    """Leaves `out` unnormalised. The next step divides, which takes the division off the critical path."""
-    total = constant(out, 0.0)
+def _absorb_scaled(
+    predicted: Floats, scale: Number, emitted: Floats, shift: Number, out: Floats
+) -> tuple[Number, Number]:
+    """Return the total, and the lowest prediction. The next step divides, which takes that off the critical path."""
+    total, lowest = constant(out, 0.0), constant(out, math.inf)
     for state in range(len(emitted)):
         joint = get(predicted, state) * (scale * exp(get(emitted, state) - shift))
+        total, lowest = total + joint, minimum(get(predicted, state), lowest)
         put(out, state, joint)
-        total += joint
-    return total
+    return total, lowest
 
 
 @inline
@@ -135,9 +137,6 @@ def sweep(
         step = steps - 1 - count if backward else count
         push(operator, current, predicted, scratch)
         restarts = has_flag(get(marks, step), LAST if backward else FIRST)
-        lowest = get(predicted, 0)
-        for state in range(1, n):
-            lowest = minimum(get(predicted, state), lowest)
         if anywhere(restarts):
             for state in range(n):
                 put(predicted, state, where(restarts, start[int(in_logs), state] * total, get(predicted, state)))
@@ -156,7 +155,7 @@ def sweep(
         if in_logs:
             gained = shift + _absorb_in_logs(predicted, emitted, shift, current)
         else:
-            total, earlier_scale = _absorb_scaled(predicted, scale, emitted, shift, current), scale
+            (total, lowest), earlier_scale = _absorb_scaled(predicted, scale, emitted, shift, current), scale
             if anywhere(minimum(where(restarts, 1.0, lowest * scale), total) < _SAFE):
                 return math.nan
             scale = 1.0 / total

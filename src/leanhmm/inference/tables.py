@@ -32,7 +32,7 @@ def symbol_matrices(model: HMM) -> Floats:
     return np.array([(rows @ gather.multiply(column[:, None]).tocsr()).toarray() for column in emission.probs.T])
 
 
-def _table(model: HMM, samples: int) -> Floats | None:
+def table_of(model: HMM, samples: int) -> Floats | None:
     """Return the padded matrices, with one more for a missing value, if they will repay making them."""
     emission, m, n = model.emission, model.n_states, len(model.initial)
     if n < max(64, 2 * padded(m)) or not isinstance(emission, Categorical):
@@ -100,7 +100,7 @@ def _by_table(model: HMM, table: Floats, stream: Stream, log_start: Floats | Non
 
 def filter_into(model: HMM, stream: Stream, log_start: Floats | None, out: Floats | None) -> Outcome:
     """Score a stream in the quickest way, and fill `out`, if given, with its (samples, n_states) filter."""
-    table = _table(model, len(stream.values)) if len(stream.bounds) == 2 else None
+    table = table_of(model, len(stream.values)) if len(stream.bounds) == 2 else None
     outcome = table is not None and _by_table(model, table, stream, log_start, np.empty((0, 0)) if out is None else out)
     return outcome or forward(
         model, stream, log_start=log_start, sink=None if out is None else probability_sink(model, out)

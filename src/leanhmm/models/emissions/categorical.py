@@ -10,13 +10,14 @@ from leanhmm.compute.arrays import Array, Floats, Ints, log_of, normalised_rows
 from leanhmm.compute.elementary import count_or
 from leanhmm.compute.jit import inline, kernel
 from leanhmm.compute.simd import WIDTH, anywhere, load, store, where
+from leanhmm.compute.transpose import turn_picked
 from leanhmm.models.checks import probability_rows
 from leanhmm.models.emissions.base import Emission, whole_below
 
 
 @inline
 def _read_symbols(values: Floats, group: int, n_symbols: int, symbols: Array) -> bool:
-    """Turn a group of values into table columns. Missing values get the column after the last symbol."""
+    """Turn a group of values into table rows. Missing values get the row after the last symbol."""
     value = load(values, (group, 0))
     symbol = where(value == value, count_or(value, n_symbols, -1.0), n_symbols)
     store(symbols, (0,), where(symbol < 0.0, n_symbols, symbol))
@@ -24,13 +25,14 @@ def _read_symbols(values: Floats, group: int, n_symbols: int, symbols: Array) ->
 
 
 @kernel
-def _fill_log_likelihood(table: Floats, values: Floats, symbols: Array, out: Floats) -> bool:
+def _fill_log_likelihood(table: Floats, n: int, values: Floats, symbols: Array, out: Floats) -> bool:
+    """`table` is (symbols, states) and `out` a tile, both flat."""
     for group in range(len(values)):
-        if not _read_symbols(values, group, table.shape[1] - 1, symbols):
+        if not _read_symbols(values, group, len(table) // n - 1, symbols):
             return False
-        for state in range(len(table)):
-            for lane in range(WIDTH):
-                out[group, state, lane] = table[state, symbols[lane]]
+        for lane in range(WIDTH):
+            symbols[lane] *= n
+        turn_picked(table, symbols, n, out, group * n * WIDTH)
     return True
 
 
@@ -57,8 +59,8 @@ class Categorical(Emission):
 
     def __init__(self, probs: ArrayLike) -> None:
         self._probs = probability_rows("probs", probs, "states", "symbols")
-        self._table = np.zeros((len(self._probs), self.n_symbols + 1))
-        self._table[:, :-1] = log_of(self._probs)
+        self._table = np.zeros((self.n_symbols + 1, len(self._probs)))
+        self._table[:-1] = log_of(self._probs).T
 
     @property
     def probs(self) -> Floats:
@@ -80,11 +82,13 @@ class Categorical(Emission):
         return whole_below(values, self.n_symbols)
 
     def fill_log_likelihood(self, values: Floats, out: Floats) -> bool:
-        return _fill_log_likelihood(self._table, values, np.empty(WIDTH, np.uint32), out)
+        return _fill_log_likelihood(
+            self._table.ravel(), len(self._probs), values, np.empty(WIDTH, np.int64), out.ravel()
+        )
 
     def statistics(self, values: Floats, weights: Floats) -> Floats:
-        out = np.zeros(self._table.shape[::-1])
-        _add_statistics(values, weights, np.empty(WIDTH, np.uint32), out)
+        out = np.zeros(self._table.shape)
+        _add_statistics(values, weights, np.empty(WIDTH, np.int64), out)
         return out[:-1].T
 
     def statistics_by_sample(self, values: Floats) -> Floats:

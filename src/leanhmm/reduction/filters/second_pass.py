@@ -1,81 +1,19 @@
-"""Filters that give probabilities of the original states at the cost of the reduced model."""
+"""The filter of the original states, within the blocks that a first pass found likely."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from leanhmm.compute.arrays import Array, Floats, Ints
 from leanhmm.compute.jit import inline, kernel
 from leanhmm.compute.layout import unsigned
-from leanhmm.errors import InputError
-from leanhmm.inference.sequences import as_series
-from leanhmm.inference.streaming import Filter
 from leanhmm.models.chain import Rows
-from leanhmm.models.checks import is_real
 from leanhmm.models.hmm import HMM
-from leanhmm.models.transitions.lumped import Factored, Lumped
-from leanhmm.reduction.result import Reduction
+from leanhmm.models.transitions.lumped import Lumped
 
-_METHODS = "factored", "two-pass", "mass"
 _NUMBERS_AT_ONCE = 1 << 23
-
-
-class ReducedFilter:
-    """Filters a stream with a reduced HMM, and reports the states of the original.
-
-    Parameters
-    ----------
-    method
-        "factored", the default, is the reduced model's own filter, which weighs every state on its way. The other
-        two filter the blocks first, and then the original states of the likeliest: of one block for "two-pass",
-        and of as many as hold the probability `mass` for "mass". All other states get 0.
-
-    Attributes
-    ----------
-    collapses : int
-        The steps at which the second pass had lost every state, and started again from the first.
-    last_collapses : (len(chunk),) array
-        Whether each step of the latest chunk was one of them.
-    """
-
-    def __init__(self, reduction: Reduction, method: str = "factored", *, mass: float = 0.99) -> None:
-        original = getattr(reduction, "original", None)
-        if not isinstance(original, HMM) or original.n_states < len(original.initial):
-            raise InputError("ReducedFilter takes what `reduce` or `lump` returned for a plain HMM")
-        if method not in _METHODS:
-            raise InputError(f"method must be one of {', '.join(map(repr, _METHODS))}, got {method!r}")
-        if not (is_real(mass) and 0 < mass <= 1):
-            raise InputError(f"mass must be above 0 and at most 1, got {mass!r}")
-        small, self._second = reduction.factored(), None
-        assert isinstance(small.transition, Lumped)
-        if method == "factored":
-            self._first = Filter(HMM.unchecked(Factored(small.transition), small.emission, small.initial))
-        else:
-            self._first = Filter(reduction.model)
-            self._second = _SecondPass(original, small.transition, mass if method == "mass" else 0.0)
-        self.collapses, self.last_collapses = 0, np.zeros(0, bool)
-
-    @property
-    def n_samples(self) -> int:
-        return self._first.n_samples
-
-    def update(self, chunk: ArrayLike) -> Floats:
-        """Return the (len(chunk), original states) probabilities. After an error, the filter is unchanged."""
-        values = as_series(chunk, "chunk", self._first.model.emission.shape)
-        laws, self.last_collapses = self._first.update(values), np.zeros(len(values), bool)
-        if self._second:
-            laws = self._second.run(values, laws, self.last_collapses)
-            self.collapses += int(np.count_nonzero(self.last_collapses))
-        return laws
-
-    def new_sequence(self) -> None:
-        """Mark a break: the next sample starts from the initial law."""
-        self._first.new_sequence()
-        if self._second:
-            self._second.previous.fill(0)
 
 
 class _Matrix(NamedTuple):
@@ -156,7 +94,7 @@ def _second_pass(
                 wanted[state] = False
 
 
-class _SecondPass:
+class SecondPass:
     def __init__(self, original: HMM, lumped: Lumped, mass: float) -> None:
         self._order, self._mass = np.argsort(lumped.partition, kind="stable"), mass
         self._bounds = np.append(0, np.cumsum(np.bincount(lumped.partition)))
