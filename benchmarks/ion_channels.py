@@ -18,6 +18,16 @@ RUNS = [
     (record, f"--states {states}{online}")
     for record, states in [("1ch_outfinaltest10", 2), ("3ch_outfinaltest1", 4), ("5ch_outfinaltest328", 6)]
     for online in ("", " --online")
+] + [
+    ("5ch_outfinaltest328", "--states 2 --sources 5 --identical"),
+    ("5ch_outfinaltest328", "--states 2 --sources auto"),
+    ("5ch_outfinaltest985sined", "--states 6"),
+    ("5ch_outfinaltest985sined", "--states 6 --drift"),
+    ("5ch_outfinaltest985sined", "--states 2 --sources 5 --identical --drift"),
+    ("5ch_outfinaltest985sined", "--states 2 --sources 5 --identical --drift --online"),
+    ("1ch_noisy_outfinaltest78", "--states 2"),
+    ("1ch_noisy_outfinaltest78", "--states 2 --ar 1"),
+    ("1ch_noisy_outfinaltest78", "--states 2 --ar 1 --online"),
 ]
 
 

@@ -45,7 +45,7 @@ def test_the_main_job(run, recording, options):
         ("decode truth.json y.csv.gz -c 1 -o ./truth.json", "would overwrite the input"),
         ("decode y.csv.gz truth.json", "not a leanhmm model"),
         ("reduce truth.json --states 7", "only 3 states"),
-        ("reduce truth.json --partition a,b", "block numbers"),
+        ("reduce truth.json --partition a,b", "takes numbers"),
     ],
 )
 def test_an_error_is_one_message_and_changes_no_file(run, recording, command, message):

@@ -12,6 +12,10 @@ _HOMES = {
     "models.chain": ["MarkovChain"],
     "models.hmm": ["HMM", "sample"],
     "inference.batch": ["decode", "filter", "log_likelihood", "smooth", "viterbi"],
+    "models.kinetics": ["Kinetics", "kinetics"],
+    "models.superposition": ["superpose"],
+    "inference.separation": ["baseline", "separate", "source_probabilities"],
+    "reduction.filters.sources": ["ApproximateFilter"],
     "inference.delayed": ["FixedLagSmoother", "StreamingViterbi"],
     "inference.prediction": ["Forecast"],
     "inference.streaming": ["Filter", "forecast"],
@@ -40,6 +44,9 @@ if TYPE_CHECKING:
     from leanhmm.inference.delayed import FixedLagSmoother as FixedLagSmoother
     from leanhmm.inference.delayed import StreamingViterbi as StreamingViterbi
     from leanhmm.inference.prediction import Forecast as Forecast
+    from leanhmm.inference.separation import baseline as baseline
+    from leanhmm.inference.separation import separate as separate
+    from leanhmm.inference.separation import source_probabilities as source_probabilities
     from leanhmm.inference.streaming import Filter as Filter
     from leanhmm.inference.streaming import forecast as forecast
     from leanhmm.inference.tables import symbol_matrices as symbol_matrices
@@ -55,11 +62,15 @@ if TYPE_CHECKING:
     from leanhmm.models.emissions import Poisson as Poisson
     from leanhmm.models.hmm import HMM as HMM
     from leanhmm.models.hmm import sample as sample
+    from leanhmm.models.kinetics import Kinetics as Kinetics
+    from leanhmm.models.kinetics import kinetics as kinetics
+    from leanhmm.models.superposition import superpose as superpose
     from leanhmm.reduction.discretize import Discretization as Discretization
     from leanhmm.reduction.discretize import discretize as discretize
     from leanhmm.reduction.exact import lump as lump
     from leanhmm.reduction.exact import lumpings as lumpings
     from leanhmm.reduction.filters import ReducedFilter as ReducedFilter
+    from leanhmm.reduction.filters.sources import ApproximateFilter as ApproximateFilter
     from leanhmm.reduction.lumpability import Lumpability as Lumpability
     from leanhmm.reduction.lumpability import is_lumpable as is_lumpable
     from leanhmm.reduction.nearest import nearest_lumpable as nearest_lumpable

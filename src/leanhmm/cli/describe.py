@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from leanhmm.compute.arrays import Array, Ints
 from leanhmm.models.chain import MarkovChain
 from leanhmm.models.hmm import HMM
+from leanhmm.models.kinetics import kinetics
 from leanhmm.models.stationary import ELIMINATION_LIMIT
 from leanhmm.models.transitions import Lumped
 from leanhmm.reduction.reduce import ErrorCurve
@@ -31,8 +32,33 @@ def _numbers(values: Array) -> list[str]:
     return [f"{value:.{digits}g}" for value in values[:_MOST_ROWS]]
 
 
-def describe(model: HMM | MarkovChain) -> str:
-    return _describe_hmm(model) if isinstance(model, HMM) else _describe_chain(model)
+def describe(model: HMM | MarkovChain, interval: float | None = None) -> str:
+    if isinstance(model, MarkovChain):
+        return _describe_chain(model)
+    parts = _describe_sources(model, interval) if model.is_superposed else [_describe_hmm(model.plain, interval)]
+    if model.ar is not None:
+        parts.append(f"Autoregressive noise: {', '.join(_numbers(model.ar))}. The deviation above is its white part's.")
+    if model.drift:
+        parts.append(f"The baseline drifts, and is estimated over {model.drift:,.0f} samples.")
+    return "\n".join(parts)
+
+
+def _describe_sources(model: HMM, interval: float | None) -> list[str]:
+    unit, (means, variances) = "s" if interval else "samples", model.plain.emission.moments()
+    parts = [
+        f"Sum of {sum(model.copies)} sources, {model.n_states:,} joint states. "
+        f"Baseline {means[0]:.6g}, noise {variances[0] ** 0.5:.4g}."
+    ]
+    for index, (found, copies) in enumerate(zip(kinetics(model, interval or 1.0), model.copies, strict=True), 1):
+        k = len(found.rates)
+        header = ["state", "amplitude", f"mean stay ({unit})", *(f"rate to {state}" for state in range(k))]
+        cells = np.column_stack([found.amplitudes, found.dwell_times, found.rates])
+        parts += [
+            f"Source {index}{f', {copies} copies' * (copies > 1)}: open probability {found.open_probability:.4g}, "
+            f"mean open time {found.mean_open_time:.4g} {unit}, mean closed time {found.mean_closed_time:.4g} {unit}",
+            table(header, ([state, *(f"{value:.4g}" for value in row)] for state, row in enumerate(cells)), k),
+        ]
+    return parts
 
 
 def _describe_chain(chain: MarkovChain) -> str:
@@ -53,7 +79,7 @@ def _matrix(matrix: csr_array) -> list[str]:
     return ["Transitions", table(["from", *(f"to {state}" for state in range(m))], rows, m)]
 
 
-def _describe_hmm(model: HMM) -> str:
+def _describe_hmm(model: HMM, interval: float | None) -> str:
     transition, emission, n = model.transition, model.emission, model.transition.n_inner
     title = f"{emission.family.capitalize()} HMM of {model.n_states:,} state{'s' * (model.n_states > 1)}"
     columns: dict[str, Iterable[object]] = {"state": range(n)}
@@ -69,7 +95,9 @@ def _describe_hmm(model: HMM) -> str:
     columns["initial"] = (f"{probability:.3f}" for probability in model.initial)
     matrix = transition.tocsr()
     if n == model.n_states:
-        columns["mean stay"] = (f"{1 / (1 - stay):,.1f}" if stay < 1 else "for ever" for stay in matrix.diagonal())
+        columns["mean stay" + " (s)" * bool(interval)] = (
+            f"{(interval or 1) / (1 - stay):.4g}" if stay < 1 else "for ever" for stay in matrix.diagonal()
+        )
     return "\n".join([title, table(list(columns), zip(*columns.values(), strict=False), n), *_matrix(matrix)])
 
 

@@ -5,7 +5,16 @@ from typing import Annotated, Literal
 import typer
 
 import leanhmm as lh
-from leanhmm.cli.options import NOT_SAVED, ModelFile, ModelOutput, Seed, TableOutput, check_output
+from leanhmm.cli.options import (
+    NOT_SAVED,
+    Interval,
+    ModelFile,
+    ModelOutput,
+    Seed,
+    TableOutput,
+    check_output,
+    whole_numbers,
+)
 
 Continuous = Annotated[
     bool | None,
@@ -46,10 +55,7 @@ def reduce(
         companions = [beside(output, ".lab"), *files_of(output)] if chain_format(output) in (".tra", ".mtx") else []
         for path in output, beside(output, ".blocks.csv"), *companions:
             check_output(path, *files_of(model))
-    try:
-        blocks = None if partition is None else [int(block) for block in partition.split(",")]
-    except ValueError:
-        raise lh.InputError(f"--partition takes block numbers such as 0,0,1,2, got {partition!r}") from None
+    blocks = whole_numbers("--partition", partition)
     original = load_model(model, continuous)
     if curve:
         return print(describe_curve(lh.error_curve(original, keep=keep, objective=objective)))
@@ -67,7 +73,7 @@ def reduce(
     print(f"Saved to {output}, and each state's block to {beside(output, '.blocks.csv')}." if output else NOT_SAVED)
 
 
-def show(model: ModelFile, continuous: Continuous = None) -> None:
+def show(model: ModelFile, interval: Interval = None, continuous: Continuous = None) -> None:
     """Print a model's parameters.
 
     Example: leanhmm show model.json
@@ -75,7 +81,7 @@ def show(model: ModelFile, continuous: Continuous = None) -> None:
     from leanhmm.cli.describe import describe
     from leanhmm.io.model_file import load_model
 
-    print(describe(load_model(model, continuous)))
+    print(describe(load_model(model, continuous), interval))
 
 
 def sample(

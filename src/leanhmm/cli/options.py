@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -18,7 +18,38 @@ Column = Annotated[str | None, typer.Option("--column", "-c", help="The column t
 ModelOutput = Annotated[Path | None, typer.Option("--output", "-o", help="Save the model here.")]
 TableOutput = Annotated[Path | None, typer.Option("--output", "-o", help="The CSV file to write. [default: stdout]")]
 Family = Annotated[Literal["gaussian", "categorical", "poisson"], typer.Option(help="The kind of observation.")]
+Sources = Annotated[
+    str | None, typer.Option(metavar="K", help="The signal is the sum of K sources of --states each; or auto.")
+]
+Identical = Annotated[bool, typer.Option("--identical", help="The sources are copies of one.")]
+Levels = Annotated[str | None, typer.Option(help="Which of a source's states share a level, such as 0,0,1.")]
+Direction = Annotated[Literal["up", "down"], typer.Option(help="The way the signal goes when a source opens.")]
+Order = Annotated[int, typer.Option("--ar", min=0, metavar="P", help="Model autoregressive noise of this order.")]
+Drift = Annotated[bool, typer.Option("--drift", help="Estimate a slowly wandering baseline too.")]
+DriftWindow = Annotated[int | None, typer.Option(help="The samples over which it is estimated. [default: 2000]")]
+Interval = Annotated[float | None, typer.Option(help="Seconds between samples, for dwell times and rates.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+
+
+def whole_numbers(option: str, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(number) for number in text.split(",")]
+    except ValueError:
+        raise InputError(f"{option} takes numbers such as 0,0,1, got {text!r}") from None
+
+
+def structure(
+    sources: str | None, identical: bool, levels: str | None, direction: str, ar: int, drift: bool, window: int | None
+) -> dict[str, Any]:
+    """Return the library's arguments for the options that say what a model has besides its states."""
+    return {
+        "sources": int(sources) if sources and sources.isdecimal() else sources,
+        "identical": identical,
+        "levels": whole_numbers("--levels", levels),
+        "direction": direction,
+        "ar": ar,
+        "drift": window or drift,
+    }
 
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:

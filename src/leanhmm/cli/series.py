@@ -1,6 +1,6 @@
 """Commands that read a recorded series."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -8,14 +8,23 @@ import leanhmm as lh
 from leanhmm.cli.options import (
     NOT_SAVED,
     Column,
+    Direction,
+    Drift,
+    DriftWindow,
     Family,
+    Identical,
+    Interval,
+    Levels,
     ModelFile,
     ModelOutput,
+    Order,
     Seed,
     SeriesFile,
+    Sources,
     TableOutput,
     about,
     check_output,
+    structure,
 )
 
 
@@ -26,6 +35,14 @@ def fit(
     family: Family = "gaussian",
     online: Annotated[bool, typer.Option("--online", help="Learn in one pass, in constant memory.")] = False,
     stationary: Annotated[bool, typer.Option("--stationary", help="Start from the stationary law.")] = False,
+    sources: Sources = None,
+    identical: Identical = False,
+    levels: Levels = None,
+    direction: Direction = "up",
+    ar: Order = 0,
+    drift: Drift = False,
+    drift_window: DriftWindow = None,
+    interval: Interval = None,
     seed: Seed = 0,
     output: ModelOutput = None,
 ) -> None:
@@ -37,23 +54,26 @@ def fit(
     from leanhmm.io.series import read_pieces, read_series
 
     check_output(output, file)
+    options = structure(sources, identical, levels, direction, ar, drift, drift_window)
+    if online and stationary:
+        raise lh.InputError("--stationary cannot be used with --online")
     with about(file):
         if online:
-            learner = lh.OnlineLearner(states, family, seed=seed)
+            learner = lh.OnlineLearner(states, family, seed=seed, **options)
             for piece in read_pieces(file, column):
                 learner.update(piece)
             learner.settle()
-            model = lh.HMM(learner.model.transition, learner.model.emission) if stationary else learner.model
+            model = learner.model
             lines = [f"Learned from {learner.n_samples:,} samples in one pass."]
         else:
             y = read_series(file, column)
-            result = lh.fit(y, states, family, stationary=stationary, seed=seed)
+            result = lh.fit(y, states, family, stationary=stationary, seed=seed, **options)
             model, lines = result.model, [f"Fitted {len(y):,} samples: log-likelihood {result.log_likelihood:,.4f}."]
             lines += [] if result.converged else [f"Not converged: {result.reason}."]
             lines += [f"Note: {notice}." for notice in result.notices]
     if output:
         lh.save(model, output)
-    print(*lines, describe(model), f"Saved to {output}." if output else NOT_SAVED, sep="\n")
+    print(*lines, describe(model, interval), f"Saved to {output}." if output else NOT_SAVED, sep="\n")
 
 
 def decode(
@@ -85,4 +105,18 @@ def decode(
             table = {"state": laws.argmax(axis=1), **{f"p{state}": law for state, law in enumerate(laws.T)}}
         else:
             table = {"state": lh.decode(hmm, y, method)}
-    write_table(output, [table])
+    write_table(output, [table | _by_source(hmm, table["state"])])
+
+
+def _by_source(model: Any, states: Any) -> dict[str, Any]:
+    """Return the open count of identical sources, or else each source's state."""
+    from leanhmm.inference.separation import per_joint_state
+
+    columns = {}
+    for index, (source, copies) in enumerate(
+        zip(model.sources, model.copies, strict=True) if model.is_superposed else []
+    ):
+        levels, alone = source.emission.levels(), len(model.copies) == 1
+        name, values = ("open", levels != levels[0]) if copies > 1 or alone else ("source", range(len(levels)))
+        columns[name if alone else f"{name}{index + 1}"] = per_joint_state(model, index, values).astype(int)[states]
+    return columns

@@ -6,7 +6,19 @@ from typing import Annotated, Any, Literal
 import typer
 
 import leanhmm as lh
-from leanhmm.cli.options import Column, ModelOutput, check_output
+from leanhmm.cli.options import (
+    Column,
+    Direction,
+    Drift,
+    DriftWindow,
+    Identical,
+    Levels,
+    ModelOutput,
+    Order,
+    Sources,
+    check_output,
+    structure,
+)
 
 
 def stream(
@@ -23,6 +35,13 @@ def stream(
         Literal["block", "exact", "iid", "alpha-beta"] | None, typer.Option(help="[default: block]")
     ] = None,
     half_life: Annotated[float | None, typer.Option(help="Follow a changing model: memory in samples.")] = None,
+    sources: Sources = None,
+    identical: Identical = False,
+    levels: Levels = None,
+    direction: Direction = "up",
+    ar: Order = 0,
+    drift: Drift = False,
+    drift_window: DriftWindow = None,
     form: Annotated[Literal["csv", "jsonl"], typer.Option("--format", help="Of the estimates.")] = "csv",
     checkpoint: Annotated[Path | None, typer.Option(help="Keep the progress here, and resume from it.")] = None,
     every: Annotated[float, typer.Option(min=0, help="Seconds between checkpoints.")] = 2.0,
@@ -60,7 +79,10 @@ def stream(
         raise lh.InputError("give --states, the number of states to learn, or --model")
     else:
         start = load_model(model) if model else None
-        run.estimator = lh.OnlineLearner(states, family, start=start, method=method or "block", half_life=half_life)
+        options = structure(sources, identical, levels, direction, ar, drift, drift_window)
+        run.estimator = lh.OnlineLearner(
+            states, family, start=start, method=method or "block", half_life=half_life, **options
+        )
 
     try:
         run.follow(file, column, form, skip_bad=skip_bad)
@@ -69,7 +91,8 @@ def stream(
 
 
 def _refuse_changes(learner: Any, checkpoint: Path, given: dict[str, Any]) -> None:
-    n, family, method, _, schedule, *_ = learner.settings
+    n, family, method, _, schedule, *_, parts = learner.settings
+    n = len(parts.levels) if parts.levels else n
     stored = {"states": n, "family": family, "method": method.name, "half-life": schedule.half_life}
     for name, value in stored.items():
         if given.get(name) not in (None, value):

@@ -103,3 +103,22 @@ def step_of(_: Any, like: Any, tile: Any, step: Any) -> Any:
         return result._getvalue()
 
     return view(like, tile, step), codegen
+
+
+@primitive
+def flat(_: Any, vector: Any) -> Any:
+    """A one-dimensional view of a contiguous vector."""
+    view = vector.copy(ndim=1)
+
+    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, result = (
+            context.make_array(vector)(context, builder, values[0]),
+            context.make_array(view)(context, builder),
+        )
+        shape, strides = [source.nitems], [source.itemsize]
+        context.populate_array(
+            result, data=source.data, shape=shape, strides=strides, itemsize=source.itemsize, meminfo=None
+        )
+        return result._getvalue()
+
+    return (view(vector), codegen) if vector.layout == "C" else None

@@ -127,7 +127,7 @@ class Band:
         self.evidence, self._values = room[: self._groups * WIDTH], room[self._groups * WIDTH :]
         self._marks = np.empty(self._groups * WIDTH, np.uint8)
         self._buffers: dict[str, Floats] = {}
-        self.work = self.scratch.take(3, n, WIDTH) if lanes > 1 else self.scratch.take(3, padded(n))
+        self.work = self.scratch.take(5, n, WIDTH) if lanes > 1 else self.scratch.take(5, padded(n))
 
     def groups(self, steps: int) -> int:
         return padded(steps * self.lanes) // WIDTH

@@ -11,8 +11,9 @@ from leanhmm.compute.jit import kernel
 from leanhmm.compute.simd import WIDTH, load, maximum, pack, store, where
 from leanhmm.errors import InputError
 from leanhmm.inference.bands import Band, Tile
+from leanhmm.inference.conditioning import streams_for
 from leanhmm.inference.passes import Sink, Smoothed, forward, forward_backward, impossible, probability_sink
-from leanhmm.inference.sequences import Stream, is_list_of_sequences, iter_streams
+from leanhmm.inference.sequences import Stream, is_list_of_sequences
 from leanhmm.inference.tables import filter_into
 from leanhmm.inference.viterbi import best_path
 from leanhmm.models.hmm import HMM, require_model
@@ -53,12 +54,12 @@ def run_smoother(model: HMM, stream: Stream, sink: Sink, log_start: Floats | Non
     forward_backward(model, stream, collect, log_start=log_start)
 
 
-def _for_each_sequence(model: HMM, y: Any, compute: Callable[[Stream], Array]) -> Any:
+def for_each_sequence(model: HMM, y: Any, compute: Callable[[Stream], Array], *, causal: bool = False) -> Any:
     require_model("model", model)
     results = []
-    for stream in iter_streams(y, model.emission.shape):
+    for stream in streams_for(model, y, causal=causal):
         results += stream.split(compute(stream))
-    return results if is_list_of_sequences(y, model.emission.shape) else results[0]
+    return results if is_list_of_sequences(y, model.shape) else results[0]
 
 
 def log_likelihood(model: HMM, y: ArrayLike | Sequences) -> Any:
@@ -68,14 +69,14 @@ def log_likelihood(model: HMM, y: ArrayLike | Sequences) -> Any:
     """
     require_model("model", model)
     scores: list[float] = []
-    for stream in iter_streams(y, model.emission.shape):
+    for stream in streams_for(model, y):
         if len(stream.bounds) == 2:
             scores.append(filter_into(model, stream, None, None).log_likelihood)
         else:
             evidence = np.empty(len(stream.values))
             forward(model, stream, evidence=evidence)
             scores += np.add.reduceat(evidence, stream.bounds[:-1]).tolist()
-    return scores if is_list_of_sequences(y, model.emission.shape) else scores[0]
+    return scores if is_list_of_sequences(y, model.shape) else scores[0]
 
 
 def filter(model: HMM, y: ArrayLike | Sequences) -> Any:
@@ -90,7 +91,7 @@ def filter(model: HMM, y: ArrayLike | Sequences) -> Any:
             raise impossible(model, stream)
         return out
 
-    return _for_each_sequence(model, y, compute)
+    return for_each_sequence(model, y, compute, causal=True)
 
 
 def smooth(model: HMM, y: ArrayLike | Sequences) -> Any:
@@ -104,7 +105,7 @@ def smooth(model: HMM, y: ArrayLike | Sequences) -> Any:
         run_smoother(model, stream, probability_sink(model, out))
         return out
 
-    return _for_each_sequence(model, y, compute)
+    return for_each_sequence(model, y, compute)
 
 
 def viterbi(model: HMM, y: ArrayLike | Sequences) -> Any:
@@ -112,7 +113,7 @@ def viterbi(model: HMM, y: ArrayLike | Sequences) -> Any:
 
     A list of sequences gives a list of arrays. Impossible data raises `ImpossibleDataError`.
     """
-    return _for_each_sequence(model, y, lambda stream: best_path(model, stream))
+    return for_each_sequence(model, y, lambda stream: best_path(model, stream))
 
 
 def decode(model: HMM, y: ArrayLike | Sequences, method: Method = "smooth") -> Any:
@@ -131,4 +132,4 @@ def decode(model: HMM, y: ArrayLike | Sequences, method: Method = "smooth") -> A
         (run_smoother if method == "smooth" else _run_filter)(model, stream, _state_sink(model, out))
         return out
 
-    return _for_each_sequence(model, y, compute)
+    return for_each_sequence(model, y, compute, causal=method == "filter")

@@ -14,9 +14,9 @@ from leanhmm.inference.passes import log_filter, probability_sink
 from leanhmm.inference.seams import settle
 from leanhmm.inference.sequences import Stream, as_series
 from leanhmm.inference.streaming import predicted
-from leanhmm.inference.viterbi import extend_tile
+from leanhmm.inference.viterbi import extended
 from leanhmm.models.checks import whole_number
-from leanhmm.models.hmm import HMM, require_model
+from leanhmm.models.hmm import HMM, require_steady
 from leanhmm.models.transitions.lumped import block_indicator
 
 _NUMBERS_AT_ONCE = 1 << 20
@@ -33,7 +33,7 @@ class FixedLagSmoother:
     """Gives the law of each state given the samples up to `lag` later. A sample costs about `lag` filter steps."""
 
     def __init__(self, model: HMM, lag: int) -> None:
-        self.model, self.lag = require_model("model", model), _checked_wait("lag", lag)
+        self.model, self.lag = require_steady(model, "delayed decoding"), _checked_wait("lag", lag)
         self.n_samples = 0
         self._gather = block_indicator(model.transition.blocks)
         self._begin()
@@ -115,7 +115,7 @@ class StreamingViterbi:
     """
 
     def __init__(self, model: HMM, delay: int) -> None:
-        self.model, self.delay = require_model("model", model), _checked_wait("delay", delay)
+        self.model, self.delay = require_steady(model, "delayed decoding"), _checked_wait("delay", delay)
         self.n_samples = 0
         self._begin()
 
@@ -155,10 +155,9 @@ class StreamingViterbi:
             choices = np.empty((len(piece), m + 1), np.int32)
 
             def advance(band: Band, start: int, stop: int, entry: Floats, out: Array = choices) -> tuple[Floats, int]:
-                tile, leaving = band.tile(start, stop), entry.copy()
+                tile = band.tile(start, stop)
                 record = np.zeros((len(tile.values), m + 1, WIDTH))
-                arrays = model.log_initial, tile.marks, tile.log_likelihood, leaving, band.work, record
-                dead_ends = extend_tile(model.transition.path_operator(), stop - start, *arrays)
+                leaving, dead_ends = extended(model, band, tile, entry, record)
                 band.scatter(tile, record, out)
                 return leaving, dead_ends
 

@@ -1,5 +1,6 @@
 """The forward and backward passes over a stream."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from leanhmm.compute.arrays import Floats
 from leanhmm.compute.simd import WIDTH
 from leanhmm.errors import ImpossibleDataError
 from leanhmm.inference.bands import Band, Tile, layouts
-from leanhmm.inference.seams import Advance, Settled, settle
+from leanhmm.inference.seams import Advance, Settled, cut_tiles, settle
 from leanhmm.inference.sequences import Stream
 from leanhmm.inference.sweep import COUNT, FILTER, SCORE, SMOOTH, sweep
 from leanhmm.models.hmm import HMM
@@ -193,6 +194,9 @@ class _Smoother:
         n, groups = len(sweeper.model.initial), bands[0].groups(bands[0].steps)
         size = groups * n * WIDTH
         keeps = size <= (_KEPT_NUMBERS if n >= 48 or bands[0].lanes == 1 else _KEPT_NUMBERS // 8)
+        # With very many states, even a message a tile is too much. Then most are dropped, and redone when needed.
+        self._cuts = cut_tiles(bands[0], for_both_ways=True)
+        self._every = math.isqrt(len(self._cuts)) if len(self._cuts) * n * bands[0].lanes > _KEPT_NUMBERS else 1
         self._kept = {band: band.scratch.take(groups, n, WIDTH) for band in bands} if keeps else {}
 
     def _room(self, band: Band, tile: Tile) -> Floats:
@@ -202,7 +206,8 @@ class _Smoother:
 
     def forward(self, band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, float]:
         tile = band.tile(start, stop)
-        self._entries[band, start] = entry
+        if self._every == 1 or not self._cuts.index(start) % self._every:
+            self._entries[band, start] = entry
         room = self._room(band, tile) if self._kept or self._sink else None
         leaving, score, in_logs = self._sweeper.forward(band, tile, entry, room)
         if self._kept:
@@ -211,9 +216,19 @@ class _Smoother:
             _deliver(self._sink, band, tile, room, in_logs)
         return leaving, score
 
+    def _entry(self, band: Band, start: int) -> Floats:
+        if self._every == 1 or not (skipped := (index := self._cuts.index(start)) % self._every):
+            return self._entries[band, start]
+        if (band, start) not in self._entries:
+            for first, stop in itertools.pairwise(self._cuts[index - skipped : index + 1]):
+                self._entries[band, stop] = self._sweeper.forward(
+                    band, band.tile(first, stop), self._entries[band, first], None
+                )[0]
+        return self._entries.pop((band, start))
+
     def backward(self, band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, Any]:
-        tile, sweeper = band.tile(start, stop), self._sweeper
-        filtered, earlier = self._room(band, tile), self._entries[band, start]
+        earlier, sweeper = self._entry(band, start), self._sweeper
+        filtered = self._room(band, tile := band.tile(start, stop))
         in_logs = self._kept_in_logs.pop((band, start), None)  # This pass overwrites what was kept.
         if in_logs is None:
             in_logs = sweeper.forward(band, tile, earlier, filtered)[2]

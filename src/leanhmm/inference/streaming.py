@@ -12,12 +12,13 @@ from leanhmm.compute.layout import padded
 from leanhmm.compute.simd import WIDTH
 from leanhmm.inference.bands import FIRST
 from leanhmm.inference.batch import Sequences
+from leanhmm.inference.conditioning import live, new_context
 from leanhmm.inference.passes import Sweeper, forward, impossible
 from leanhmm.inference.prediction import Forecast, forecast_from
 from leanhmm.inference.sequences import Stream, as_series, is_list_of_sequences, iter_streams
 from leanhmm.inference.sweep import FILTER, sweep
 from leanhmm.inference.tables import filter_into
-from leanhmm.models.hmm import HMM, require_model
+from leanhmm.models.hmm import HMM, require_model, require_steady
 from leanhmm.models.transitions.base import Operator, push
 
 
@@ -99,12 +100,13 @@ class Filter:
     log_likelihood : float
         Of those samples.
     state : array or None
-        The log of the filtered law, which is all that the filter remembers.
+        The log of the filtered law, which is all that the filter of a plain model remembers.
     """
 
     def __init__(self, model: HMM) -> None:
         self._stepper = Stepper(require_model("model", model))
         self.state: Floats | None = None
+        self.context = new_context(model) if model.needs_conditioning else None
         self.n_samples, self.log_likelihood = 0, 0.0
 
     @property
@@ -113,10 +115,15 @@ class Filter:
 
     def update(self, chunk: ArrayLike) -> Floats:
         """Return the (len(chunk), n_states) filtered probabilities. After an error, the filter is unchanged."""
-        values = as_series(chunk, "chunk", self.model.emission.shape)
+        values = as_series(chunk, "chunk", self.model.shape)
         if not len(values):
             return np.empty((0, self.model.n_states))
+        context = self.context
+        if context is not None:
+            Stream.of(values, self.n_samples).check(self.model.emission)
+            values, context = live(self.model, context, values)
         probabilities, self.state, score = self._stepper.filter(self.state, values, self.n_samples)
+        self.context = context
         self.n_samples += len(values)
         self.log_likelihood += score
         return probabilities
@@ -124,10 +131,11 @@ class Filter:
     def new_sequence(self) -> None:
         """Mark a break: the next sample starts from the model's initial law."""
         self.state = None
+        self.context = None if self.context is None else new_context(self.model, self.context)
 
     def forecast(self, steps: int = 1) -> Forecast:
         """Predict the states and observations of the next `steps` samples."""
-        return forecast_from(self.model, predicted(self.model, self.state), steps)
+        return forecast_from(require_steady(self.model, "forecasting"), predicted(self.model, self.state), steps)
 
     def __repr__(self) -> str:
         return f"<Filter of {self.model.n_states} states, after {self.n_samples:,} samples>"
@@ -138,7 +146,7 @@ def forecast(model: HMM, y: ArrayLike | Sequences, steps: int = 1) -> Any:
 
     Returns a `Forecast`, or a list of them for a list of sequences.
     """
-    require_model("model", model)
+    require_steady(model, "forecasting")
     forecasts = []
     for stream in iter_streams(y, model.emission.shape):
         for index, values in enumerate(stream.split(stream.values)):

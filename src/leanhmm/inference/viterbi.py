@@ -10,13 +10,15 @@ from leanhmm.compute.jit import inline, kernel
 from leanhmm.compute.layout import constant, get, put, step_of, unsigned
 from leanhmm.compute.simd import WIDTH, Number, anywhere, has_flag, maximum, where
 from leanhmm.compute.threads import run_together
-from leanhmm.inference.bands import FIRST, Band, layouts, scatter
+from leanhmm.inference.bands import FIRST, Band, Tile, layouts, scatter
 from leanhmm.inference.passes import impossible
 from leanhmm.inference.seams import settle
 from leanhmm.inference.sequences import Stream
 from leanhmm.inference.sweep import largest
 from leanhmm.models.hmm import HMM
 from leanhmm.models.transitions.base import Operator, begin_paths, extend_paths
+
+_MOST_CHOICES = 1 << 29
 
 
 @inline
@@ -51,7 +53,7 @@ def extend_tile(
         shift = largest(given, n)
         for state in range(n):
             put(emitted, state, get(given, state) - shift)
-        extend_paths(operator, scores, emitted, extended, chosen)
+        extend_paths(operator, scores, emitted, extended, chosen, work[3:])
 
         restarts = has_flag(get(marks, step), FIRST)
         if anywhere(restarts):
@@ -103,16 +105,45 @@ def _join_lanes(choices: Array, first: int, state: int, before: Ints, path: Ints
     return state
 
 
+def extended(model: HMM, band: Band, tile: Tile, entry: Floats, choices: Array) -> tuple[Floats, int]:
+    """Return the scores after a tile, and the number of its steps at which there was no path."""
+    scores, steps, operator = entry.copy(), tile.stop - tile.start, model.transition.path_operator()
+    return scores, extend_tile(
+        operator, steps, model.log_initial, tile.marks, tile.log_likelihood, scores, band.work, choices
+    )
+
+
+def _best_path_in_segments(model: HMM, stream: Stream) -> Ints:
+    """Hold the choices of one segment at a time. A first pass leaves the scores from which to redo each."""
+    m, length = len(model.transition.path_states), len(stream.values)
+    band = Band(model, stream, 1, length)
+    size = band.longest_tile * math.ceil(math.sqrt(4 * length) / band.longest_tile)
+    choices, entries = np.empty((band.groups(size), m, WIDTH), np.min_scalar_type(m - 1)), [np.zeros(m)]
+
+    def run(first: int, scores: Floats) -> Floats:
+        for start in range(first, min(first + size, length), band.longest_tile):
+            tile = band.tile(start, min(start + band.longest_tile, length))
+            scores, dead_ends = extended(model, band, tile, scores, choices[band.groups(start - first) :])
+            if dead_ends:
+                raise impossible(model, stream)
+        return scores
+
+    for first in range(0, length, size):
+        entries.append(run(first, entries[-1]))
+    path, state = np.empty(length, np.int64), np.array([entries.pop().argmax()])
+    for first in reversed(range(0, length, size)):
+        run(first, entries.pop())
+        _walk_back(choices, first, min(size, length - first), state, np.empty(128 * WIDTH, np.int64), path)
+    return path
+
+
 def _best_path_in(model: HMM, stream: Stream, bands: list[Band]) -> Ints | None:
-    m, operator = model.n_states, model.transition.path_operator()
-    kind = np.uint8 if m <= 1 << 8 else np.uint16 if m <= 1 << 16 else np.uint32
-    choices = {band: np.empty((band.groups(band.steps), m, WIDTH), kind) for band in bands}
+    m = len(model.transition.path_states)
+    choices = {band: np.empty((band.groups(band.steps), m, WIDTH), np.min_scalar_type(m - 1)) for band in bands}
 
     def advance(band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, int]:
-        tile, scores = band.tile(start, stop), entry.copy()
-        record = choices[band][band.groups(start) : band.groups(stop)]
-        return scores, extend_tile(
-            operator, stop - start, model.log_initial, tile.marks, tile.log_likelihood, scores, band.work, record
+        return extended(
+            model, band, band.tile(start, stop), entry, choices[band][band.groups(start) : band.groups(stop)]
         )
 
     settled = settle(bands, advance, np.zeros(m))
@@ -136,5 +167,10 @@ def _best_path_in(model: HMM, stream: Stream, bands: list[Band]) -> Ints | None:
 
 def best_path(model: HMM, stream: Stream) -> Ints:
     """Return the likeliest states of every sequence in a stream."""
-    attempts = (_best_path_in(model, stream, bands) for bands in layouts(model, stream))
-    return next(path for path in attempts if path is not None)
+    reported = model.transition.path_states
+    if len(reported) > 256 and len(reported) * len(stream.values) > _MOST_CHOICES:
+        path = _best_path_in_segments(model, stream)
+    else:
+        attempts = (_best_path_in(model, stream, bands) for bands in layouts(model, stream))
+        path = next(path for path in attempts if path is not None)
+    return path if len(reported) == model.n_states else reported[path]

@@ -8,6 +8,7 @@ import numpy as np
 
 from leanhmm.compute.arrays import Floats
 from leanhmm.errors import InputError
+from leanhmm.inference.conditioning import ELAPSED, LAGS, cell_size, new_context
 from leanhmm.inference.forward_only import Carry
 from leanhmm.inference.statistics import Statistics
 from leanhmm.inference.streaming import Filter
@@ -23,6 +24,7 @@ from leanhmm.learning.proposals import proposals_for
 from leanhmm.learning.running import Running, Schedule
 from leanhmm.learning.screening import Repeats
 from leanhmm.learning.search import checked_state_count
+from leanhmm.learning.structured import Structure
 from leanhmm.learning.warm_up import WarmUp
 from leanhmm.models.checks import require
 from leanhmm.models.hmm import HMM
@@ -41,6 +43,7 @@ class _Settings(Fields):
     half_life: float | None
     finds_start: bool
     seed: Count
+    structure: Any = None
 
 
 class _Statistics(Fields):
@@ -85,6 +88,8 @@ class _Learner(Fields):
     running: _Running | None
     warm_up: _WarmUp | None
     block: _Block
+    entry_context: Any = None
+    context: Any = None
 
 
 class _Filter(Fields):
@@ -92,6 +97,7 @@ class _Filter(Fields):
     n_samples: Count
     log_likelihood: float
     state: Any
+    context: Any = None
 
 
 def _array(name: str, values: Any, shape: tuple[int, ...] | None = None, also: float = 0.0) -> Floats:
@@ -113,6 +119,27 @@ def _log_law(name: str, values: Any, model: HMM) -> Floats | None:
     if not abs(np.logaddexp.reduce(law)) < 1e-6:
         raise InputError(f"{name} is not the logarithm of a probability distribution")
     return law
+
+
+def _context(values: Any, model: HMM) -> Floats | None:
+    if not model.needs_conditioning:
+        return None
+    context = _array("context", values, new_context(model).shape, np.nan)
+    if not (
+        np.isfinite(context[:LAGS]).all() and 0 <= context[ELAPSED] < cell_size(model) and context[ELAPSED] % 1 == 0
+    ):
+        raise InputError("the context of the baseline is damaged")
+    return context
+
+
+def _structure(given: _Settings) -> Structure:
+    fields = Structure()._asdict() | msgspec.convert(given.structure or {}, dict[str, Any])
+    levels = msgspec.convert(fields["levels"], list[int] | None)
+    n = len(levels) if levels else given.n_states
+    structure = Structure.checked(n, given.family, *(fields[name] for name in Structure._fields))
+    if structure.joint_states(n) != given.n_states:
+        raise InputError(f"the sources do not make {given.n_states} states")
+    return structure
 
 
 def _samples(name: str, values: Any, breaks: tuple[int, ...], room: int, shape: tuple[int, ...]) -> Floats:
@@ -144,6 +171,7 @@ def learner_fields(learner: OnlineLearner) -> Document:
             schedule.half_life,
             settings.finds_start,
             settings.seed,
+            settings.structure._asdict(),
         ),
         progress.n_samples,
         progress.resolution,
@@ -169,6 +197,8 @@ def learner_fields(learner: OnlineLearner) -> Document:
             carry and carry.deviations,
             progress.block[: progress.filled].ravel(),
         ),
+        progress.entry_context,
+        progress.context,
     )
     return msgspec.structs.asdict(stored)
 
@@ -197,13 +227,16 @@ def learner_from(fields: Any) -> OnlineLearner:
     if model:
         check_start(model, given.n_states, given.family)
         progress.state, progress.entry = _log_law("state", stored.state, model), _log_law("entry", block.entry, model)
+        progress.entry_context, progress.context = (
+            _context(each, model) for each in (stored.entry_context, stored.context)
+        )
         if (law := _log_law("carried_filter", block.carried_filter, model)) is not None:
             n, k = model.emission.own_statistics().shape
             deviations = block.carried_deviations
             if deviations is not None:
                 deviations = _array("carried_deviations", deviations, (n, n, n + k + 1))
             progress.carry = Carry(law, deviations)
-    fits = model.emission.shape == block.shape if model else len(proposals_for(given.family).shape) == len(block.shape)
+    fits = model.shape == block.shape if model else len(proposals_for(given.family).shape) == len(block.shape)
     if not fits:
         raise InputError(f"the block's samples cannot have the shape {block.shape}")
     if warm_up := stored.warm_up:
@@ -222,12 +255,16 @@ def learner_from(fields: Any) -> OnlineLearner:
     method.check(given.n_states, model)
     schedule.check()
     rules = Rules(fixed_parts(given.fixed, model))
-    settings = Settings(given.n_states, given.family, method, rules, schedule, given.finds_start, given.seed)
+    settings = Settings(
+        given.n_states, given.family, method, rules, schedule, given.finds_start, given.seed, _structure(given)
+    )
     return OnlineLearner.restored(settings, progress)
 
 
 def filter_fields(live: Filter) -> Document:
-    return msgspec.structs.asdict(_Filter(hmm_fields(live.model), live.n_samples, live.log_likelihood, live.state))
+    return msgspec.structs.asdict(
+        _Filter(hmm_fields(live.model), live.n_samples, live.log_likelihood, live.state, live.context)
+    )
 
 
 def filter_from(fields: Any) -> Filter:
@@ -235,4 +272,5 @@ def filter_from(fields: Any) -> Filter:
     live = Filter(hmm_from(stored.model))
     live.n_samples, live.log_likelihood = stored.n_samples, stored.log_likelihood
     live.state = _log_law("state", stored.state, live.model)
+    live.context = _context(stored.context, live.model)
     return live

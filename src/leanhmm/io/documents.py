@@ -22,6 +22,12 @@ _MOST_READABLE_NUMBERS = 100_000
 _OUTLINE, _MEMBER = "fields.json", "$array"
 
 
+def _has_rows(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and isinstance(value[0], dict)
+    return isinstance(value, np.ndarray) and value.ndim > 1 and len(value) > 0
+
+
 def _json_pieces(value: Any, indent: bytes) -> Iterator[bytes]:
     """Yield JSON with one field, or one row of a matrix, on each line."""
     inner = indent + b"  "
@@ -32,7 +38,7 @@ def _json_pieces(value: Any, indent: bytes) -> Iterator[bytes]:
             yield (b",\n" if index else b"{\n") + inner + msgspec.json.encode(name) + b": "
             yield from _json_pieces(field, inner)
         yield b"\n" + indent + b"}"
-    elif isinstance(value, np.ndarray) and value.ndim > 1 and len(value):
+    elif _has_rows(value):
         for index, row in enumerate(value):
             yield (b",\n" if index else b"[\n") + inner
             yield from _json_pieces(row, inner)
@@ -51,7 +57,7 @@ def _with_arrays(value: Any, replace: Callable[[Any], Any]) -> Any:
     value = msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else value
     if isinstance(value, dict) and _MEMBER not in value:
         return {name: _with_arrays(field, replace) for name, field in value.items()}
-    return replace(value)
+    return [_with_arrays(each, replace) for each in value] if isinstance(value, list) else replace(value)
 
 
 def write_document(path: FilePath, document: Document) -> None:

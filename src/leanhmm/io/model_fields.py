@@ -13,6 +13,7 @@ from leanhmm.models.chain import MOST_STATES, MarkovChain
 from leanhmm.models.checks import finite_array, require
 from leanhmm.models.emissions import FAMILIES, Emission
 from leanhmm.models.hmm import HMM
+from leanhmm.models.superposition import superpose
 from leanhmm.models.transitions import Lumped, Sparse, Transition, stochastic_matrix
 from leanhmm.reduction.partitions import checked_partition
 
@@ -33,6 +34,19 @@ class _Hmm(Fields):
     emission: dict[str, Any]
     initial: Any
     partition: Any = None
+
+
+class _Superposed(Fields):
+    sources: list[Any]
+    copies: list[int]
+    initial: Any
+
+
+class _Noisy(Fields):
+    plain: Any
+    ar: Any
+    drift: float | None
+    initial: Any
 
 
 class _Chain(Fields):
@@ -87,6 +101,10 @@ def _emission_from(fields: Document) -> Emission:
 
 
 def hmm_fields(model: HMM) -> Document:
+    if model.needs_conditioning:
+        return {"ar": model.ar, "drift": model.drift, "plain": hmm_fields(model.plain), "initial": model.initial}
+    if model.is_superposed:
+        return {"copies": model.copies, "sources": list(map(hmm_fields, model.sources)), "initial": model.initial}
     transition, emission = model.transition, model.emission
     fields = {"emission": {"family": emission.family, **emission.parameters}, "initial": model.initial}
     if isinstance(transition, Lumped):
@@ -94,7 +112,19 @@ def hmm_fields(model: HMM) -> Document:
     return {**fields, "transition": _matrix_fields(transition)}
 
 
+def _started(model: HMM, initial: Any) -> HMM:
+    return HMM.unchecked(
+        model.transition, model.emission, HMM(model.transition, model.emission, initial).initial, model.drift
+    )
+
+
 def hmm_from(fields: Any) -> HMM:
+    if isinstance(fields, dict) and "plain" in fields:
+        noisy = msgspec.convert(fields, _Noisy)
+        return _started(hmm_from(noisy.plain).with_noise(noisy.ar, noisy.drift), noisy.initial)
+    if isinstance(fields, dict) and "sources" in fields:
+        parts = msgspec.convert(fields, _Superposed)
+        return _started(superpose(list(map(hmm_from, parts.sources)), parts.copies), parts.initial)
     stored = msgspec.convert(fields, _Hmm)
     emission = _emission_from(stored.emission)
     matrix = _matrix_from(stored.transition, emission.n_states)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leanhmm.compute.arrays import Floats, Ints
+from leanhmm.inference.conditioning import live, new_context
 from leanhmm.inference.forward_only import Carry
 from leanhmm.inference.passes import probability_sink
 from leanhmm.inference.sequences import Stream
@@ -23,6 +24,7 @@ from leanhmm.learning.methods import Method
 from leanhmm.learning.pace import FIRST_BLOCK, LONGEST_BLOCK, Pace
 from leanhmm.learning.running import Running, Schedule
 from leanhmm.learning.screening import Repeats, spikes_under, without
+from leanhmm.learning.structured import Structure
 from leanhmm.learning.warm_up import WarmUp
 from leanhmm.models.hmm import HMM
 
@@ -35,6 +37,7 @@ class Settings(NamedTuple):
     schedule: Schedule
     finds_start: bool
     seed: int
+    structure: Structure
 
 
 @dataclass(slots=True)
@@ -55,6 +58,8 @@ class Progress:
     entry: Floats | None = None  # The filter's state before the block,
     state: Floats | None = None  # and after the latest sample. None at the start of a sequence.
     carry: Carry | None = None  # Of the paper's methods, before the block.
+    entry_context: Floats | None = None  # For autoregression or drift: before the block,
+    context: Floats | None = None  # and after the latest sample.
     pace: Pace = field(default_factory=Pace)
     stepper: Stepper | None = None
 
@@ -73,6 +78,8 @@ class Progress:
             size = min(size, max(self.warm_up.due - len(self.warm_up.values), FIRST_BLOCK))
         self.block, self.filled, self.breaks, self.entry = np.empty((size, *self.block.shape[1:])), 0, (), self.state
 
+        self.entry_context = self.context
+
     def close_block(self, settings: Settings, out: Floats | None = None, *, may_search: bool = True) -> None:
         """Learn from the samples in the block. If given, `out` receives their filtered probabilities."""
         values = self.block[: self.filled]
@@ -84,7 +91,9 @@ class Progress:
         if self.warm_up:
             self.warm_up = self.warm_up.extended(screened, self.breaks)
         if self.running:
-            if "emission" not in settings.rules.fixed:
+            if self.entry_context is not None:
+                screened = self._conditioned(screened)
+            elif "emission" not in settings.rules.fixed:
                 screened = without(screened, spikes_under(self.running.model.emission, screened))
             if out is not None and (screened is not values or settings.method.name != "block"):
                 out[:], self.state, _ = self.filter().filter(self.entry, values, self.n_samples - self.filled)
@@ -93,6 +102,18 @@ class Progress:
         if may_search and self.warm_up and len(self.warm_up.values) >= self.warm_up.due:
             self.search(settings, settle=self.warm_up.due == self.warm_up.limit)
         self.open_block(settings)
+
+    def _conditioned(self, values: Floats) -> Floats:
+        """Condition the block's samples again, as was done when they arrived."""
+        assert self.running
+        assert self.entry_context is not None
+        model, context, pieces = self.running.model, self.entry_context, []
+        for start, stop in itertools.pairwise(sorted({0, *self.breaks, len(values)})):
+            piece, context = live(
+                model, new_context(model, context) if start in self.breaks else context, values[start:stop]
+            )
+            pieces.append(piece)
+        return np.concatenate(pieces)
 
     def _learn(self, values: Floats, settings: Settings, out: Floats | None) -> None:
         assert self.running
@@ -143,7 +164,8 @@ class Progress:
     def search(self, settings: Settings, *, settle: bool) -> None:
         assert self.warm_up
         warm_up = self.warm_up
-        self.running, state = warm_up.search(settings.n_states, settings.family, settings.seed, thorough=settle)
+        n, family, structure = settings.n_states, settings.family, settings.structure
+        self.running, state, self.context = warm_up.search(n, family, structure, settings.seed, thorough=settle)
         self.state = None if len(warm_up.values) in warm_up.breaks else state
         self.pace = Pace(len(warm_up.values) / 4)
         self.carry = None if self.state is None else Carry(self.state)

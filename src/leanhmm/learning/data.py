@@ -27,6 +27,9 @@ class Data:
         self.streams = streams
         self.length = sum(len(stream.values) for stream in streams)
 
+    def sequences(self) -> list[Array]:
+        return [values for stream in self.streams for values in stream.split(stream.values)]
+
     def spread_sample(self, size: int) -> Floats:
         """Return about `size` values from all over the data, less the missing ones."""
         stride = self.length // size | 1

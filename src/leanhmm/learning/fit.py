@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,11 @@ from leanhmm.errors import InputError
 from leanhmm.inference.batch import Sequences
 from leanhmm.inference.sequences import as_streams
 from leanhmm.learning.data import Data
-from leanhmm.learning.em import Climb, Point, plain_em
+from leanhmm.learning.em import Climb, Point
 from leanhmm.learning.maximise import Rules, fixed_parts
 from leanhmm.learning.proposals import Proposals, proposals_for
 from leanhmm.learning.search import THOROUGH, Search, checked_state_count
+from leanhmm.learning.structured import Structure, StructuredSearch, climb_with_drift
 from leanhmm.models.checks import is_real, whole_number
 from leanhmm.models.hmm import HMM, generator, require_model
 from leanhmm.models.transitions import Lumped
@@ -59,6 +61,18 @@ def check_start(start: HMM, n_states: int | None, family: str | None) -> None:
         raise InputError(f"family is {family!r}, but start is {start.emission.family!r}")
 
 
+def with_structure(start: HMM, options: tuple[Any, ...]) -> HMM:
+    """Add to a start the autoregression or drift that is asked for and that it lacks."""
+    if options == (None, False, None, "up", 0, False):
+        return start
+    structure = Structure.checked(start.n_states, start.emission.family, *options)
+    if structure.sources or (start.ar is not None and structure.ar not in (0, len(start.ar))):
+        raise InputError("a start has its own sources and order of autoregression: see `superpose` and `with_noise`")
+    return start.with_noise(
+        np.zeros(structure.ar) if structure.ar and start.ar is None else start.ar, structure.drift or start.drift
+    )
+
+
 def fit(
     y: ArrayLike | Sequences,
     n_states: int | None = None,
@@ -67,6 +81,12 @@ def fit(
     start: HMM | None = None,
     fixed: str | Iterable[str] | None = None,
     stationary: bool = False,
+    sources: int | str | None = None,
+    identical: bool = False,
+    levels: Iterable[int] | None = None,
+    direction: str = "up",
+    ar: int = 0,
+    drift: bool | float = False,
     max_iter: int = 1000,
     tol: float = 1e-9,
     seed: int | np.random.Generator | None = 0,
@@ -84,6 +104,16 @@ def fit(
         With `start`, what to hold: "initial", "transition", "emission", or a parameter such as "stds".
     stationary
         Tie the initial law to the transition's stationary law, instead of learning it freely.
+    sources, identical
+        The signal is the sum of so many sources, of `n_states` each. "auto" picks a number of identical ones by BIC.
+    levels
+        Which of a source's states share a level: [0, 0, 1] is closed, closed, open.
+    direction : "up" or "down"
+        The way the signal goes when a source leaves state 0.
+    ar
+        The order of autoregressive noise around the levels.
+    drift
+        Estimate a slow baseline too: over 2,000 samples for True, or over the number given.
     max_iter, tol
         Stop after this many iterations, or when one gains less than `tol` nats a sample. 0 never stops early.
     seed
@@ -94,20 +124,32 @@ def fit(
         raise InputError(f"tol must be a number from 0, got {tol!r}")
     if start is not None:
         check_start(start, n_states, family)
-    shape = proposals_for(family or "gaussian").shape if start is None else start.emission.shape
+    shape = proposals_for(family or "gaussian").shape if start is None else start.shape
     rules, data = Rules(fixed_parts(fixed, start), stationary), Data(as_streams(y, shape))
+    options = sources, identical, levels, direction, ar, drift
+    if stationary and (
+        sources or "initial" in rules.fixed or (start and (start.is_superposed or isinstance(start.transition, Lumped)))
+    ):
+        raise InputError("stationary=True cannot be used with a fixed initial law, a lumped model or sources")
     if start is not None:
+        start = with_structure(start, options)
         if stationary:
-            if "initial" in rules.fixed or isinstance(start.transition, Lumped):
-                raise InputError("stationary=True cannot be used with a fixed initial law or a lumped model")
-            start = HMM(start.transition, start.emission)
-        return _result(plain_em(start, data, rules, max_iter, tol), data, tol)
+            start = HMM(start.plain.transition, start.plain.emission).with_noise(start.ar, start.drift)
+        for stream in data.streams if start.needs_conditioning else ():
+            stream.check(start.emission)
+        return _result(climb_with_drift(start, data, rules, max_iter, tol)[0], data, tol)
 
     if n_states is None:
         raise InputError("give n_states, the number of states to learn, or start, a model to improve")
     n, proposals = checked_state_count(n_states), proposals_for(family or "gaussian")
     for stream in data.streams:
         stream.check(proposals)
+    if (structure := Structure.checked(n, family or "gaussian", *options)) != Structure():
+        return _result(
+            StructuredSearch(n, family or "gaussian", structure, generator(seed)).run(data, rules, max_iter, tol)[0],
+            data,
+            tol,
+        )
     search = Search(data, n, proposals, generator(seed))
     point, climb = search.run(THOROUGH, rules, max_iter, tol)
     return _result(climb, data, tol, _notices(point, search.proposals))

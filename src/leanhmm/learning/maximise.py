@@ -1,16 +1,18 @@
 """The M-step, shared by every learner."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from leanhmm.compute.arrays import Floats, log_of, normalised_rows
+from leanhmm.compute.arrays import Floats, log_of
 from leanhmm.errors import InputError
 from leanhmm.inference.statistics import Statistics
 from leanhmm.models.emissions import Gaussian
 from leanhmm.models.hmm import HMM
 from leanhmm.models.transitions import Transition
+from leanhmm.models.transitions.shift import Shift
 
 _PARTS = ("initial", "transition", "emission")
 
@@ -44,23 +46,30 @@ def maximise(model: HMM, statistics: Statistics, rules: Rules, resolution: float
         if rules.shared_std and isinstance(emission, Gaussian):
             emission = emission.pooled(emission.occupancy(statistics.emission))
     if rules.stationary:
-        if "transition" not in rules.fixed:
-            transition, initial = _stationary_step(model, statistics)
+        if isinstance(transition, Shift):
+            base, law = _stationary_step(
+                model.plain, replace(statistics, initial=transition.present(statistics.initial)), rules
+            )
+            transition, initial = Shift(base, transition.order), transition.with_any_past(law)
+        else:
+            transition, initial = _stationary_step(model, statistics, rules)
     else:
         if "transition" not in rules.fixed:
             transition = transition.reestimate(statistics.transition)
-        if "initial" not in rules.fixed:
-            initial = normalised_rows(statistics.initial, initial)
-    return HMM.unchecked(transition, emission, initial)
+        if "initial" not in rules.fixed and statistics.initial.any():
+            initial = transition.initial_law(statistics.initial)
+    return HMM.unchecked(transition, emission, initial, model.drift)
 
 
-def _stationary_step(model: HMM, statistics: Statistics) -> tuple[Transition, Floats]:
+def _stationary_step(model: HMM, statistics: Statistics, rules: Rules) -> tuple[Transition, Floats]:
     """Improve the transition when the initial law is tied to it, which has no closed form.
 
     The first samples then pull on the transition too. Their gradient, shifted to be positive, acts as extra
     jump counts; a further shift, which adds counts in proportion to the present matrix, shortens the step.
     """
     transition, law, starts = model.transition, model.initial, statistics.initial
+    if "transition" in rules.fixed:
+        return transition, law
     matrix = transition.toarray()
     ratio = np.divide(starts, law, out=np.zeros_like(law), where=law > 0)
     pull = np.linalg.lstsq(np.eye(len(law)) - matrix + law, ratio)[0]

@@ -28,8 +28,8 @@ class Method(NamedTuple):
             raise InputError(f"method must be one of {', '.join(map(repr, _LIMITS))}, got {name!r}")
         if n_states > _LIMITS[name]:
             raise InputError(f"method {name!r} takes up to {_LIMITS[name]} states, got {n_states}: use 'block'")
-        if name != "block" and start and isinstance(start.transition, Lumped):
-            raise InputError(f"method {name!r} does not take a lumped model: use 'block'")
+        if name != "block" and start and (isinstance(start.transition, Lumped) or start.needs_conditioning):
+            raise InputError(f"method {name!r} does not take a lumped model, autoregression or drift: use 'block'")
         if self.beta is not None:
             lowest = -1 / max(n_states - 1, 1)
             if name != "alpha-beta":
@@ -61,5 +61,5 @@ class Method(NamedTuple):
 def _fitted_beta(running: Running) -> float:
     """Return the beta whose chain stays put as often as the working model does."""
     n = running.model.n_states
-    stays = np.average(running.model.transition.toarray().diagonal(), weights=running.visits[n:] + 1)
+    stays = np.average(running.model.transition.toarray().diagonal(), weights=running.visits[:n] + 1)
     return float(np.clip((n * stays - 1) / max(n - 1, 1), 0, 0.999))

@@ -9,16 +9,18 @@ from numpy.typing import ArrayLike
 from leanhmm.compute.arrays import Array, Floats
 from leanhmm.compute.simd import WIDTH
 from leanhmm.errors import InputError
+from leanhmm.inference.conditioning import live, new_context
 from leanhmm.inference.forward_only import Carry
 from leanhmm.inference.sequences import Stream, as_series
 from leanhmm.inference.statistics import Statistics
 from leanhmm.learning.blocks import Progress, Settings
-from leanhmm.learning.fit import check_start
+from leanhmm.learning.fit import check_start, with_structure
 from leanhmm.learning.maximise import Rules, fixed_parts
 from leanhmm.learning.methods import Method
 from leanhmm.learning.proposals import proposals_for
 from leanhmm.learning.running import Running, Schedule
 from leanhmm.learning.search import checked_state_count
+from leanhmm.learning.structured import Structure
 from leanhmm.learning.warm_up import WarmUp, with_more_symbols
 from leanhmm.models.checks import whole_number
 from leanhmm.models.emissions import Categorical
@@ -49,6 +51,8 @@ class OnlineLearner:
         The step at sample k is k**-step_exponent, with averaging. 1 is the paper's plain 1/k, which can stall.
     beta
         For "alpha-beta": how sticky its working chain is. By default that is learned.
+    sources, identical, levels, direction, ar, drift
+        As in `fit`. The baseline is tracked from past samples alone.
     warm_up
         The most samples that are held to find the start. Every level should have appeared by then.
     seed
@@ -66,27 +70,44 @@ class OnlineLearner:
         half_life: float | None = None,
         step_exponent: float = 0.6,
         beta: float | None = None,
+        sources: int | str | None = None,
+        identical: bool = False,
+        levels: Iterable[int] | None = None,
+        direction: str = "up",
+        ar: int = 0,
+        drift: bool | float = False,
         warm_up: int = 65_536,
         seed: int = 0,
     ) -> None:
         warm_up, seed = whole_number("warm_up", warm_up, 1), whole_number("seed", seed, 0)
+        options, structure = (sources, identical, levels, direction, ar, drift), Structure()
         if start is not None:
             check_start(start, n_states, family)
+            start = with_structure(start, options)
             n_states, family = start.n_states, start.emission.family
             self.progress = Progress(Running.begin(start), None)
+            self.progress.context = new_context(start) if start.needs_conditioning else None
         elif n_states is None:
             raise InputError("give n_states, the number of states to learn, or start, a model to improve")
         else:
             n_states, family = checked_state_count(n_states), family or "gaussian"
             proposals_for(family)
-            self.progress = Progress(None, WarmUp.begin(warm_up, n_states))
+            structure = Structure.checked(n_states, family, *options)
+            if structure.sources == "auto":
+                raise InputError("a stream needs a fixed number of sources: choose it with `fit` on a first stretch")
+            self.progress = Progress(
+                None, WarmUp.begin(warm_up, n_states if structure == Structure() else max(n_states, 32))
+            )
+            if method != "block" and (structure.ar or structure.drift):
+                raise InputError(f"method {method!r} does not take autoregression or drift: use 'block'")
+            n_states = structure.joint_states(n_states)
         rules, schedule = Rules(fixed_parts(fixed, start)), Schedule(step_exponent, half_life)
         schedule.check()
         Method(method, beta).check(n_states, start)
-        self.settings = Settings(n_states, family, Method(method, beta), rules, schedule, start is None, seed)
-        self.progress.block = np.empty(
-            (0, *(start.emission.shape if start else (0,) * len(proposals_for(family).shape)))
+        self.settings = Settings(
+            n_states, family, Method(method, beta), rules, schedule, start is None, seed, structure
         )
+        self.progress.block = np.empty((0, *(start.shape if start else (0,) * len(proposals_for(family).shape))))
         self.progress.open_block(self.settings)
 
     @property
@@ -122,7 +143,9 @@ class OnlineLearner:
         shape = progress.block.shape[1:]
         values = as_series(chunk, "chunk", (-1,) if shape == (0,) else shape)  # The first vectors set their length.
         filled = progress.filled + len(values)
-        short = 0 < len(values) <= WIDTH and filled < len(progress.block) and progress.running
+        short = (
+            0 < len(values) <= WIDTH and filled < len(progress.block) and progress.running and progress.context is None
+        )
         if short and (result := progress.filter().run(progress.state, values)):
             progress.block[progress.filled : filled] = values
             progress.filled, progress.state = filled, result[1]
@@ -132,6 +155,8 @@ class OnlineLearner:
         progress, out = copy.copy(progress), np.empty((len(values), self.settings.n_states))
         if self.settings.finds_start:
             Stream.of(values, progress.n_samples).check(proposals_for(self.settings.family))
+        elif progress.context is not None and progress.running:
+            Stream.of(values, progress.n_samples).check(progress.running.model.emission)
         if shape == (0,) and len(values):
             progress.block = np.empty((len(progress.block), values.shape[1]))
         done = 0
@@ -156,11 +181,14 @@ class OnlineLearner:
         return piece
 
     def _take(self, progress: Progress, piece: Array, out: Floats) -> None:
-        whole_block = len(piece) == len(progress.block) and not progress.breaks
+        whole_block = len(piece) == len(progress.block) and not progress.breaks and progress.context is None
         if progress.running is None:
             out.fill(1 / self.settings.n_states)
         elif not whole_block:  # Otherwise learning filters the block anyway.
-            out[:], progress.state, _ = progress.filter().filter(progress.state, piece, progress.n_samples)
+            read = piece
+            if progress.context is not None:
+                read, progress.context = live(progress.running.model, progress.context, piece)
+            out[:], progress.state, _ = progress.filter().filter(progress.state, read, progress.n_samples)
         progress.block[progress.filled : progress.filled + len(piece)] = piece
         progress.filled += len(piece)
         progress.n_samples += len(piece)
@@ -171,6 +199,8 @@ class OnlineLearner:
         """Mark a break: the next sample does not follow from the last, and starts from the initial law."""
         progress = self.progress
         progress.state = None
+        if progress.running and progress.context is not None:
+            progress.context = new_context(progress.running.model, progress.context)
         if progress.breaks[-1:] != (progress.filled,):
             progress.breaks += (progress.filled,)
         if not progress.filled:

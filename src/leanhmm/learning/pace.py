@@ -29,7 +29,7 @@ class Pace(NamedTuple):
         """Return the pace after a block of `size` samples has moved the model on from `old`."""
         new, weights = running.model, np.sqrt(running.visits)
         n, own = len(new.initial), new.emission.own_statistics()
-        emitted = (own - new.emission.rebased(old.emission.own_statistics(), old.emission)) / np.sqrt(own + 0.5)
+        emitted = (own - new.emission.rebased(old.emission.own_statistics(), old.emission)) / np.sqrt(np.abs(own) + 0.5)
         jumps = 2 * (np.sqrt(new.transition.own_counts()) - np.sqrt(old.transition.own_counts()))
         move = np.concatenate((jumps * new.transition.per_count(weights[n:]), emitted * weights[:n, None]), axis=None)
         move /= math.sqrt(np.square(move).sum()) + 1e-300

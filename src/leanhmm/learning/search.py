@@ -30,7 +30,7 @@ from leanhmm.models.hmm import HMM
 MOST_STATES = 1024
 _MOST_SAMPLES = 200_000
 _FREE = Rules()
-_FAVOUR = 0.25  # Nats a sample by which a model of separate levels may trail, and still win.
+FAVOUR = 0.25  # Nats a sample by which a model of separate levels may trail, and still win.
 
 
 class Effort(NamedTuple):
@@ -121,7 +121,7 @@ class Search:
 
     def _score(self, point: Point) -> float:
         unearned = self.proposals.unearned(point.model.emission, point.occupancy)
-        favour = _FAVOUR * self._data.length if self._has_separate_levels(point) else 0.0
+        favour = FAVOUR * self._data.length if self._has_separate_levels(point) else 0.0
         return point.log_likelihood - unearned + favour
 
     def _beats(self, one: Point, other: Point) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leanhmm.compute.arrays import Floats
+from leanhmm.inference.conditioning import BASELINE, LAGS, new_context
 from leanhmm.inference.sequences import Stream
 from leanhmm.inference.statistics import Statistics, expect
 from leanhmm.learning.data import Data, missing_rows
@@ -13,6 +14,7 @@ from leanhmm.learning.proposals import proposals_for
 from leanhmm.learning.running import Running
 from leanhmm.learning.screening import spikes_among, without
 from leanhmm.learning.search import QUICK, THOROUGH, Search
+from leanhmm.learning.structured import Structure, StructuredSearch, with_lags
 from leanhmm.models.emissions import Categorical
 from leanhmm.models.hmm import HMM, generator
 
@@ -22,6 +24,7 @@ _LONGEST_GAP = 8  # A longer one is cut down to this, so that it cannot use up t
 class Start(NamedTuple):
     running: Running
     state: Floats  # Of the filter, after the last sample.
+    context: Floats | None = None
 
 
 class WarmUp(NamedTuple):
@@ -47,10 +50,23 @@ class WarmUp(NamedTuple):
             joined, starts = joined[kept], np.unique(np.cumsum(np.append(0, kept))[starts])
         return self._replace(values=joined, breaks=tuple(starts.tolist()))
 
-    def search(self, n_states: int, family: str, seed: int, *, thorough: bool) -> Start:
+    def search(self, n_states: int, family: str, structure: Structure, seed: int, *, thorough: bool) -> Start:
         values = without(self.values, spikes_among(self.values) if family in ("gaussian", "poisson") else None)
         bounds = np.unique([0, *self.breaks, len(values)])
         data = Data([Stream(values, bounds)])
+        if structure != Structure():
+            n = len(structure.levels) if structure.levels else n_states
+            search_all = StructuredSearch(n, family, structure, generator(seed), thorough=thorough)
+            climb, baselines = search_all.run(data, Rules(frozenset(["initial"])), 100 if thorough else 10, 1e-7)
+            model, context = climb.model, None
+            stream = with_lags(data, model.emission.lags, baselines).streams[0]
+            if model.needs_conditioning:
+                context = new_context(model)
+                context[BASELINE] = baselines[-1][-1] if baselines else 0.0
+                context[LAGS:] = stream.values[-1, -2::-1] if model.emission.lags else []
+                context = new_context(model, context) if len(values) in self.breaks else context
+            outcome = expect(model, stream)
+            return Start(Running.begin(model, outcome.total), outcome.log_filtered, context)
         search = Search(data, n_states, proposals_for(family), generator(seed))
         found = search.run(THOROUGH if thorough else QUICK, Rules(), 100 if thorough else 10, 1e-7)[0]
         model = search.loosened(found.model)

@@ -1,6 +1,7 @@
 """The hidden Markov model, and sampling from it."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,15 @@ from numpy.typing import ArrayLike
 
 from leanhmm.compute.arrays import Array, Floats, Ints, frozen, log_of
 from leanhmm.errors import InputError
-from leanhmm.models.checks import probability_rows, whole_number
-from leanhmm.models.emissions import Emission
+from leanhmm.models.checks import is_real, probability_rows, whole_number
+from leanhmm.models.emissions import Emission, Gaussian
+from leanhmm.models.emissions.autoregressive import Autoregressive
+from leanhmm.models.emissions.sums import Sum
 from leanhmm.models.stationary import stationary_law
 from leanhmm.models.transitions import Lumped, Transition, as_transition
+from leanhmm.models.transitions.copies import Copies
+from leanhmm.models.transitions.kronecker import Kronecker
+from leanhmm.models.transitions.shift import Shift
 
 
 class HMM:
@@ -28,6 +34,7 @@ class HMM:
     """
 
     def __init__(self, transition: Any, emission: Emission, initial: ArrayLike | None = None) -> None:
+        self._drift: float | None = None
         self._transition = as_transition(transition)
         if not isinstance(emission, Emission):
             kind = type(emission).__name__
@@ -45,10 +52,13 @@ class HMM:
             raise InputError(f"the transition has {n} states, but initial has {len(self._initial)}")
 
     @classmethod
-    def unchecked(cls, transition: Transition, emission: Emission, initial: Floats) -> "HMM":
+    def unchecked(
+        cls, transition: Transition, emission: Emission, initial: Floats, drift: float | None = None
+    ) -> "HMM":
         """Assemble parts that are known to be valid and to fit together. Takes over `initial`."""
         model = cls.__new__(cls)
         model._transition, model._emission, model._initial = transition, emission, frozen(initial)
+        model._drift = drift
         return model
 
     @property
@@ -67,6 +77,75 @@ class HMM:
     def n_states(self) -> int:
         return self._transition.n_states
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one observation: () or (features,)."""
+        return () if self._emission.lags else self._emission.shape
+
+    @property
+    def ar(self) -> Floats | None:
+        """The coefficients of autoregressive noise, if there is any."""
+        return self._emission.ar if isinstance(self._emission, Autoregressive) else None
+
+    @property
+    def drift(self) -> float | None:
+        """The samples over which a wandering baseline is estimated, if there is one."""
+        return self._drift
+
+    @property
+    def needs_conditioning(self) -> bool:
+        return bool(self._drift or self._emission.lags)
+
+    @property
+    def plain(self) -> "HMM":
+        """The model without autoregression or drift."""
+        transition, emission = self._transition, self._emission
+        if isinstance(transition, Shift) and isinstance(emission, Autoregressive):
+            return HMM.unchecked(transition.base, emission.base, transition.present(self._initial))
+        return HMM.unchecked(transition, emission, self._initial) if self._drift else self
+
+    def with_noise(self, ar: ArrayLike | None = None, drift: float | None = None) -> "HMM":
+        """Return this Gaussian model with autoregressive noise, a baseline that drifts over `drift` samples, or both.
+
+        With `ar`, the states share their average variance, which becomes that of the white part of the noise.
+        """
+        plain = self.plain
+        transition, emission, initial = plain.transition, plain.emission, plain.initial
+        if ar is None and drift is None:
+            return plain
+        if not isinstance(emission, Gaussian) or isinstance(transition, Lumped):
+            raise InputError("autoregression and drift are for Gaussian models that are not lumped")
+        if drift is not None and not (is_real(drift) and 16 <= drift < np.inf):
+            raise InputError(f"drift must be a window of at least 16 samples, got {drift!r}")
+        if ar is None:
+            return HMM.unchecked(transition, emission, initial, drift)
+        if np.ptp(emission.stds) > 1e-12 * emission.stds[0]:
+            emission = emission.moved(
+                np.zeros(emission.design().shape[1]), math.hypot(*emission.stds) / math.sqrt(len(initial))
+            )
+        noisy = Autoregressive(emission, ar)
+        return HMM.unchecked(shift := Shift(transition, noisy.lags), noisy, shift.with_any_past(initial), drift)
+
+    @property
+    def is_superposed(self) -> bool:
+        return isinstance(self.plain.emission, Sum) and isinstance(self.plain.transition, Kronecker | Copies)
+
+    @property
+    def copies(self) -> tuple[int, ...]:
+        """How many identical copies there are of each of `sources`."""
+        emission = self.plain.emission
+        return emission.copies if isinstance(emission, Sum) and self.is_superposed else (1,)
+
+    @property
+    def sources(self) -> tuple["HMM", ...]:
+        """The models whose outputs add up to this one's. An ordinary model is its own only source."""
+        plain = self.plain
+        if not (isinstance(plain.emission, Sum) and self.is_superposed):
+            return (plain,)
+        joint: Any = plain.transition if isinstance(plain.transition, Kronecker) else Kronecker([plain.transition])
+        parts = zip(joint.factors, plain.emission.parts, joint.marginals(plain.initial), strict=True)
+        return tuple(HMM(each.one, emission, law @ each.occupations / each.copies) for each, emission, law in parts)
+
     @functools.cached_property
     def log_initial(self) -> Floats:
         return frozen(log_of(self._initial))
@@ -81,6 +160,7 @@ class HMM:
             return NotImplemented
         return (
             self._emission == other._emission
+            and self._drift == other._drift
             and np.array_equal(self._initial, other._initial)
             and self._transition == other._transition
         )
@@ -89,7 +169,7 @@ class HMM:
         return hash(self._emission)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return HMM, (self._transition, self._emission, self._initial)
+        return HMM.unchecked, (self._transition, self._emission, self._initial, self._drift)
 
     def __repr__(self) -> str:
         return f"HMM({self._transition!r}, {self._emission!r})"
@@ -100,6 +180,14 @@ def require_model(name: str, model: object) -> HMM:
     if not isinstance(model, HMM):
         hint = ": pass its .model" if hasattr(type(model), "model") or hasattr(model, "model") else ""
         raise InputError(f"{name} must be an HMM, got {type(model).__name__}{hint}")
+    return model
+
+
+def require_steady(model: HMM, purpose: str) -> HMM:
+    if require_model("model", model).needs_conditioning:
+        raise InputError(
+            f"{purpose} does not take a model with autoregression or drift: pass its .plain, if that will do"
+        )
     return model
 
 
@@ -116,5 +204,5 @@ def sample(model: HMM, length: int, seed: int | np.random.Generator | None = Non
     require_model("model", model)
     length, rng = whole_number("length", length, 1), generator(seed)
     first = int(rng.choice(len(model.initial), p=model.initial))
-    inner = model.transition.walk(first, rng.random(length - 1))
+    inner = model.transition.walk(first, length - 1, rng)
     return model.transition.blocks[inner], model.emission.sample(inner, rng)

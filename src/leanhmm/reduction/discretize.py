@@ -12,7 +12,7 @@ from leanhmm.inference.passes import log_filter
 from leanhmm.inference.sequences import Stream, as_series
 from leanhmm.models.checks import whole_number
 from leanhmm.models.emissions import Categorical, Gaussian, Poisson
-from leanhmm.models.hmm import HMM, generator, require_model, sample
+from leanhmm.models.hmm import HMM, generator, require_steady, sample
 
 _MOST_NUMBERS = 1 << 27
 
@@ -47,7 +47,7 @@ def _encoded(values: Floats, edges: Floats) -> Floats:
 
 def discretize(model: HMM, n_symbols: int = 64, seed: int = 0) -> Discretization:
     """Bin the output of a Gaussian or Poisson model, lumped or not. Counts may need fewer than `n_symbols`."""
-    emission, n = require_model("model", model).emission, len(model.initial)
+    emission, n = require_steady(model, "binning").emission, len(model.initial)
     if not isinstance(emission, Gaussian | Poisson):
         raise InputError(f"only Gaussian and Poisson outputs can be binned, but the model's are {emission.family}")
     if whole_number("n_symbols", n_symbols, 2) * n > _MOST_NUMBERS:

@@ -25,7 +25,11 @@ def factored_hmm(model: HMM, partition: Ints, weights: Floats, *, separately: bo
         gather, shares = block_indicator(inner), within_blocks(inner_weights, inner)
         spread, initial = spread @ gather @ shares, initial @ gather @ shares
     is_dense = isinstance(transition.spread if isinstance(transition, Lumped) else transition, Dense)
-    return HMM(Lumped(inner, stochastic_matrix(spread.toarray() if is_dense else spread)), model.emission, initial)
+    return HMM(
+        Lumped(inner, stochastic_matrix(spread.toarray() if is_dense else spread)),
+        model.emission.take(np.arange(len(inner))),
+        initial,
+    )
 
 
 def simplified(model: HMM) -> HMM:

@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from leanhmm.compute.arrays import Floats, Ints
 from leanhmm.errors import InputError
 from leanhmm.models.chain import MarkovChain
-from leanhmm.models.hmm import HMM
+from leanhmm.models.hmm import HMM, require_steady
 from leanhmm.models.transitions.lumped import block_indicator
 from leanhmm.reduction.moves import moves_of
 from leanhmm.reduction.quotient import factored_hmm
@@ -21,7 +21,7 @@ def require_reducible(model: object) -> HMM | MarkovChain:
     if not isinstance(model, HMM | MarkovChain):
         hint = "pass its .model" if hasattr(model, "model") else "wrap a matrix in MarkovChain"
         raise InputError(f"model must be an HMM or a MarkovChain, got {type(model).__name__}: {hint}")
-    return model
+    return require_steady(model, "reduction") if isinstance(model, HMM) else model
 
 
 class Comparison(NamedTuple):

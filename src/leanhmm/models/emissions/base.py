@@ -30,6 +30,11 @@ class Emission(ABC):
     domains: ClassVar[dict[str, str]] = {}  # Of the parameters that are not just real: "positive", "unit" or "simplex".
 
     @property
+    def lags(self) -> int:
+        """How many earlier samples an observation is read with."""
+        return 0
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """Of one observation: () or (features,)."""
         return ()
@@ -48,9 +53,10 @@ class Emission(ABC):
         return type(self)(**{name: values[states] for name, values in self.parameters.items()})
 
     def __eq__(self, other: object) -> bool:
-        if type(other) is not type(self):
+        if not isinstance(other, Emission):
             return NotImplemented
-        return all(map(np.array_equal, self.parameters.values(), other.parameters.values()))
+        alike = self.family == other.family and self.parameters.keys() == other.parameters.keys()
+        return alike and all(map(np.array_equal, self.parameters.values(), other.parameters.values()))
 
     def __hash__(self) -> int:
         return hash((self.family, self.n_states))

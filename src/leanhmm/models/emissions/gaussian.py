@@ -5,6 +5,7 @@ from collections.abc import Container
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
 
 from leanhmm.compute.arrays import Array, Floats, Ints
@@ -137,6 +138,14 @@ class Gaussian(Emission):
         stds = np.maximum(stds, np.minimum(NARROWEST * resolution, self._stds))
         stds = self._stds if "stds" in fixed else np.where(visited, stds, self._stds)
         return type(self)(self._means + shift / self._terms[:, 1], stds)
+
+    def design(self) -> scipy.sparse.csr_array:
+        """Return how each state's mean depends on the levels that learning may move."""
+        return scipy.sparse.eye_array(len(self._means), format="csr")
+
+    def moved(self, step: Floats, std: float) -> Self:
+        """Return the emission with those levels moved, and one deviation for all states."""
+        return type(self)(self._means + step, std)
 
     def pooled(self, occupancy: Floats) -> Self:
         """Return the emission in which every state has the average variance."""

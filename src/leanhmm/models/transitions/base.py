@@ -23,8 +23,13 @@ def push(operator: Operator, source: Floats, out: Floats, scratch: Floats) -> No
     raise NotImplementedError
 
 
-def extend_paths(operator: Operator, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
-    """Find each state's best score one step on, emission included, and the state that it came from."""
+def extend_paths(
+    operator: Operator, scores: Floats, emitted: Floats, out: Floats, choices: Floats, spare: Floats
+) -> None:
+    """Find each state's best score one step on, emission included, and the state that it came from.
+
+    `spare` is two vectors of scratch space.
+    """
     raise NotImplementedError
 
 
@@ -105,7 +110,7 @@ class Transition(ABC):
 
     @abstractmethod
     def departures(self, counts: Floats) -> Floats:
-        """Return the (n_states,) number of jumps out of each state."""
+        """Return the number of jumps out of each state; of each factor's, in a product."""
 
     @abstractmethod
     def per_count(self, by_origin: Floats) -> Floats:
@@ -120,8 +125,8 @@ class Transition(ABC):
         """Return the likeliest transition for the counts. Zeros stay zero, and an unvisited row stays."""
 
     @abstractmethod
-    def walk(self, first: int, draws: Floats) -> Ints:
-        """Return a path of inner states that starts at `first` and takes a step for each uniform draw."""
+    def walk(self, first: int, steps: int, rng: np.random.Generator) -> Ints:
+        """Return a path of inner states that starts at `first` and takes so many steps."""
 
     def reported(self, tile: Floats) -> Floats:
         """Turn a tile of probabilities of inner states into those of the reported states."""
@@ -131,6 +136,15 @@ class Transition(ABC):
     def blocks(self) -> Ints:
         """The reported state of each inner state."""
         return np.arange(self.n_states)
+
+    @property
+    def path_states(self) -> Ints:
+        """The reported state of each state that `path_operator` moves between."""
+        return np.arange(self.n_states)
+
+    def initial_law(self, weights: Floats) -> Floats:
+        """Return the likeliest initial law that fits this structure, for counts of first inner states."""
+        return weights / weights.sum()
 
     def inner_rows(self) -> scipy.sparse.csr_array:
         """Return the (n_states, n_inner) law of the next inner state, as a new sparse array."""

@@ -119,7 +119,9 @@ def _push_logs_across_states(logs: LogMatrix, source: Floats, out: Floats, scrat
 
 
 @implements(extend_paths, _wide(LogMatrix))
-def _extend_across_lanes(logs: LogMatrix, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
+def _extend_across_lanes(
+    logs: LogMatrix, scores: Floats, emitted: Floats, out: Floats, choices: Floats, spare: Floats
+) -> None:
     n = len(logs.by_output)
     for first in range(0, n, 2):
         second = min(first + 1, n - 1)
@@ -139,7 +141,9 @@ def _extend_across_lanes(logs: LogMatrix, scores: Floats, emitted: Floats, out: 
 
 
 @implements(extend_paths, _narrow(LogMatrix))
-def _extend_across_states(logs: LogMatrix, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
+def _extend_across_states(
+    logs: LogMatrix, scores: Floats, emitted: Floats, out: Floats, choices: Floats, spare: Floats
+) -> None:
     rows = logs.by_input
     for column in range(0, rows.shape[1], WIDTH):
         best, choice = pack(-math.inf), pack(0.0)
@@ -258,5 +262,5 @@ class Dense(Transition):
     def reestimate(self, counts: Floats) -> Self:
         return type(self)(normalised_rows(counts, self._matrix))
 
-    def walk(self, first: int, draws: Floats, row_of: Ints | None = None) -> Ints:
-        return self._edges.walk(first, draws, row_of)
+    def walk(self, first: int, steps: int, rng: np.random.Generator, row_of: Ints | None = None) -> Ints:
+        return self._edges.walk(first, steps, rng, row_of)

@@ -45,7 +45,9 @@ class BlockMoves(NamedTuple):
 
 
 @implements(extend_paths, BlockMoves)
-def _extend_paths(moves: BlockMoves, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
+def _extend_paths(
+    moves: BlockMoves, scores: Floats, emitted: Floats, out: Floats, choices: Floats, spare: Floats
+) -> None:
     for block in range(len(moves.starts) - 1):
         best, choice = constant(out, -math.inf), constant(out, 0.0)
         for move in range(moves.starts[block], moves.starts[block + 1]):
@@ -146,8 +148,8 @@ class Lumped(Transition):
     def reestimate(self, counts: Floats) -> Self:
         return type(self)(self.partition, self.spread.reestimate(counts))
 
-    def walk(self, first: int, draws: Floats) -> Ints:
-        return self.spread.walk(first, draws, self.partition.copy())
+    def walk(self, first: int, steps: int, rng: np.random.Generator) -> Ints:
+        return self.spread.walk(first, steps, rng, self.partition.copy())
 
     def reported(self, tile: Floats) -> Floats:
         return self._gathered(tile, in_logs=False)

@@ -69,7 +69,9 @@ def _push_in_logs(edges: LogEdges, source: Floats, out: Floats, scratch: Floats)
 
 
 @implements(extend_paths, LogEdges)
-def _extend_paths(edges: LogEdges, scores: Floats, emitted: Floats, out: Floats, choices: Floats) -> None:
+def _extend_paths(
+    edges: LogEdges, scores: Floats, emitted: Floats, out: Floats, choices: Floats, spare: Floats
+) -> None:
     for state in range(len(edges.starts) - 1):
         best, choice = constant(out, -math.inf), constant(out, 0.0)
         for edge in range(edges.starts[state], edges.starts[state + 1]):
@@ -207,9 +209,9 @@ class Sparse(Transition):
         np.divide(counts, totals, out=matrix.data, where=totals > 0)
         return type(self)(matrix)
 
-    def walk(self, first: int, draws: Floats, row_of: Ints | None = None) -> Ints:
+    def walk(self, first: int, steps: int, rng: np.random.Generator, row_of: Ints | None = None) -> Ints:
         cumulative = np.empty(self._matrix.nnz)
         _accumulate_rows(self._rows, cumulative)
-        path = np.full(len(draws) + 1, first)
+        path, draws = np.full(steps + 1, first), rng.random(steps)
         _walk(self._rows, cumulative, np.arange(self.n_states) if row_of is None else row_of, draws, path)
         return path
