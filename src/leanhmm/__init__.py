@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 _HOMES = {
     "errors": ["ImpossibleDataError", "InputError"],
-    "models.emissions": ["Bernoulli", "Categorical", "Gaussian", "Poisson"],
+    "models.emissions": [
+        "Bernoulli",
+        "CustomEmission",
+        "GaussianMixture",
+        "Multinomial",
+        "MultivariateGaussian",
+        "MultivariatePoisson",
+        "Categorical",
+        "Gaussian",
+        "Poisson",
+    ],
     "models.chain": ["MarkovChain"],
     "models.hmm": ["HMM", "sample"],
     "inference.batch": ["decode", "filter", "log_likelihood", "smooth", "viterbi"],
@@ -20,6 +30,9 @@ _HOMES = {
     "inference.prediction": ["Forecast"],
     "inference.streaming": ["Filter", "forecast"],
     "learning.fit": ["Fit", "fit"],
+    "learning.maximise": ["Prior"],
+    "learning.selection": ["Selection", "select", "standard_errors"],
+    "inference.checking": ["dwell_times", "events", "pseudo_residuals", "sample_paths"],
     "learning.online": ["OnlineLearner"],
     "reduction.exact": ["lump", "lumpings"],
     "reduction.lumpability": ["Lumpability", "is_lumpable"],
@@ -41,6 +54,10 @@ if TYPE_CHECKING:
     from leanhmm.inference.batch import log_likelihood as log_likelihood
     from leanhmm.inference.batch import smooth as smooth
     from leanhmm.inference.batch import viterbi as viterbi
+    from leanhmm.inference.checking import dwell_times as dwell_times
+    from leanhmm.inference.checking import events as events
+    from leanhmm.inference.checking import pseudo_residuals as pseudo_residuals
+    from leanhmm.inference.checking import sample_paths as sample_paths
     from leanhmm.inference.delayed import FixedLagSmoother as FixedLagSmoother
     from leanhmm.inference.delayed import StreamingViterbi as StreamingViterbi
     from leanhmm.inference.prediction import Forecast as Forecast
@@ -54,11 +71,20 @@ if TYPE_CHECKING:
     from leanhmm.io.model_file import save as save
     from leanhmm.learning.fit import Fit as Fit
     from leanhmm.learning.fit import fit as fit
+    from leanhmm.learning.maximise import Prior as Prior
     from leanhmm.learning.online import OnlineLearner as OnlineLearner
+    from leanhmm.learning.selection import Selection as Selection
+    from leanhmm.learning.selection import select as select
+    from leanhmm.learning.selection import standard_errors as standard_errors
     from leanhmm.models.chain import MarkovChain as MarkovChain
     from leanhmm.models.emissions import Bernoulli as Bernoulli
     from leanhmm.models.emissions import Categorical as Categorical
+    from leanhmm.models.emissions import CustomEmission as CustomEmission
     from leanhmm.models.emissions import Gaussian as Gaussian
+    from leanhmm.models.emissions import GaussianMixture as GaussianMixture
+    from leanhmm.models.emissions import Multinomial as Multinomial
+    from leanhmm.models.emissions import MultivariateGaussian as MultivariateGaussian
+    from leanhmm.models.emissions import MultivariatePoisson as MultivariatePoisson
     from leanhmm.models.emissions import Poisson as Poisson
     from leanhmm.models.hmm import HMM as HMM
     from leanhmm.models.hmm import sample as sample

@@ -11,7 +11,7 @@ def demo() -> None:
     """Learn, reduce and decode a built-in simulated recording."""
     import numpy as np
 
-    from leanhmm.cli.describe import describe, describe_reduction
+    from leanhmm.cli.describe import describe_reduction
 
     # A channel that is closed or open, with two conductances of each that it flickers between.
     gating = np.kron([[0.995, 0.005], [0.01, 0.99]], [[0.6, 0.4], [0.5, 0.5]])
@@ -23,7 +23,7 @@ def demo() -> None:
     for chunk in np.array_split(y, 10):
         learner.update(chunk)
     model = learner.model
-    print("2. Learned a model in one pass, told only that there are 4 states.", describe(model), sep="\n")
+    print("2. Learned a model in one pass, told only that there are 4 states.", model, sep="\n")
     decoded = lh.decode(model, y)
     best = np.mean(lh.decode(truth, y) == states)
     print(f"It decodes {np.mean(decoded == states):.2%} of the states correctly; the true model gets {best:.2%}.\n")

@@ -1,109 +1,19 @@
-"""Models and results as plain text."""
-
-from collections.abc import Iterable, Sequence
+"""Reductions as plain text."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from leanhmm.compute.arrays import Array, Ints
+from leanhmm.compute.arrays import Ints
 from leanhmm.models.chain import MarkovChain
 from leanhmm.models.hmm import HMM
-from leanhmm.models.kinetics import kinetics
+from leanhmm.models.printing import MOST_COLUMNS, MOST_ROWS, table
 from leanhmm.models.stationary import ELIMINATION_LIMIT
-from leanhmm.models.transitions import Lumped
 from leanhmm.reduction.reduce import ErrorCurve
 from leanhmm.reduction.result import Reduction
-
-_MOST_ROWS, _MOST_COLUMNS = 40, 12
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], total: int) -> str:
-    """Return right-aligned columns: the first rows of `total`."""
-    lines = [list(header), *([str(cell) for cell in row] for row, _ in zip(rows, range(_MOST_ROWS), strict=False))]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    text = "\n".join("".join(cell.rjust(width + 2) for cell, width in zip(line, widths, strict=True)) for line in lines)
-    return text + (f"\n  ... and {total - _MOST_ROWS:,} more" if total > _MOST_ROWS else "")
-
-
-def _numbers(values: Array) -> list[str]:
-    """Four digits, and more where the values differ only past those."""
-    spread, size = np.ptp(values), np.abs(values).max()
-    digits = 4 + int(np.clip(np.log10(size / spread), 0, 11)) if spread else 4
-    return [f"{value:.{digits}g}" for value in values[:_MOST_ROWS]]
-
-
-def describe(model: HMM | MarkovChain, interval: float | None = None) -> str:
-    if isinstance(model, MarkovChain):
-        return _describe_chain(model)
-    parts = _describe_sources(model, interval) if model.is_superposed else [_describe_hmm(model.plain, interval)]
-    if model.ar is not None:
-        parts.append(f"Autoregressive noise: {', '.join(_numbers(model.ar))}. The deviation above is its white part's.")
-    if model.drift:
-        parts.append(f"The baseline drifts, and is estimated over {model.drift:,.0f} samples.")
-    return "\n".join(parts)
-
-
-def _describe_sources(model: HMM, interval: float | None) -> list[str]:
-    unit, (means, variances) = "s" if interval else "samples", model.plain.emission.moments()
-    parts = [
-        f"Sum of {sum(model.copies)} sources, {model.n_states:,} joint states. "
-        f"Baseline {means[0]:.6g}, noise {variances[0] ** 0.5:.4g}."
-    ]
-    for index, (found, copies) in enumerate(zip(kinetics(model, interval or 1.0), model.copies, strict=True), 1):
-        k = len(found.rates)
-        header = ["state", "amplitude", f"mean stay ({unit})", *(f"rate to {state}" for state in range(k))]
-        cells = np.column_stack([found.amplitudes, found.dwell_times, found.rates])
-        parts += [
-            f"Source {index}{f', {copies} copies' * (copies > 1)}: open probability {found.open_probability:.4g}, "
-            f"mean open time {found.mean_open_time:.4g} {unit}, mean closed time {found.mean_closed_time:.4g} {unit}",
-            table(header, ([state, *(f"{value:.4g}" for value in row)] for state, row in enumerate(cells)), k),
-        ]
-    return parts
-
-
-def _describe_chain(chain: MarkovChain) -> str:
-    time = "continuous" if chain.continuous else "discrete"
-    parts = [f"Markov chain in {time} time, of {chain.n_states:,} states and {chain.n_transitions:,} transitions"]
-    if chain.labels:
-        rows = ((name, f"{np.count_nonzero(mask):,}") for name, mask in chain.labels.items())
-        parts.append(table(["label", "states"], rows, len(chain.labels)))
-    if chain.rewards:
-        parts.append(f"Rewards: {', '.join(chain.rewards)}")
-    return "\n".join([*parts, *(_matrix(chain.transition) if chain.n_states <= _MOST_COLUMNS else [])])
-
-
-def _matrix(matrix: csr_array) -> list[str]:
-    if (m := matrix.shape[0]) > _MOST_COLUMNS:
-        return [f"{matrix.nnz:,} transitions"]
-    rows = ([state, *(f"{value:.4g}" for value in row)] for state, row in enumerate(matrix.toarray()))
-    return ["Transitions", table(["from", *(f"to {state}" for state in range(m))], rows, m)]
-
-
-def _describe_hmm(model: HMM, interval: float | None) -> str:
-    transition, emission, n = model.transition, model.emission, model.transition.n_inner
-    title = f"{emission.family.capitalize()} HMM of {model.n_states:,} state{'s' * (model.n_states > 1)}"
-    columns: dict[str, Iterable[object]] = {"state": range(n)}
-    if isinstance(transition, Lumped):
-        title += f", lumped from {n:,}"
-        columns = {"original state": range(n), "block": transition.partition}
-    for name, values in emission.parameters.items():
-        if values.ndim == 1:
-            columns[name.removesuffix("s")] = _numbers(values)
-        else:
-            columns |= {f"P({index})": _numbers(column) for index, column in enumerate(values.T[:_MOST_COLUMNS])}
-            title += f", {values.shape[1]:,} {'symbols' if emission.family == 'categorical' else 'features'}"
-    columns["initial"] = (f"{probability:.3f}" for probability in model.initial)
-    matrix = transition.tocsr()
-    if n == model.n_states:
-        columns["mean stay" + " (s)" * bool(interval)] = (
-            f"{(interval or 1) / (1 - stay):.4g}" if stay < 1 else "for ever" for stay in matrix.diagonal()
-        )
-    return "\n".join([title, table(list(columns), zip(*columns.values(), strict=False), n), *_matrix(matrix)])
 
 
 def _members(partition: Ints, block: int) -> str:
     states = np.flatnonzero(partition == block)
-    return " ".join(map(str, states[:_MOST_COLUMNS])) + (f" ... ({len(states):,})" * (len(states) > _MOST_COLUMNS))
+    return " ".join(map(str, states[:MOST_COLUMNS])) + (f" ... ({len(states):,})" * (len(states) > MOST_COLUMNS))
 
 
 def describe_reduction(reduction: Reduction) -> str:
@@ -113,7 +23,7 @@ def describe_reduction(reduction: Reduction) -> str:
     return "\n".join(
         [
             f"Reduced {n:,} states to {m:,}." if m < n else f"None of the {n:,} states merge.",
-            *([table(["block", "states"], rows, m)] if m < n and m <= _MOST_ROWS else []),
+            *([table(["block", "states"], rows, m)] if m < n and m <= MOST_ROWS else []),
             f"Saving: {before:,} multiplications a step become {after:,}.",
             *(_losses(reduction) if reduction.error else ["Error: none."]),
         ]

@@ -78,8 +78,8 @@ def show(model: ModelFile, interval: Interval = None, continuous: Continuous = N
 
     Example: leanhmm show model.json
     """
-    from leanhmm.cli.describe import describe
     from leanhmm.io.model_file import load_model
+    from leanhmm.models.describe import describe
 
     print(describe(load_model(model, continuous), interval))
 

@@ -50,8 +50,8 @@ def fit(
 
     Example: leanhmm fit current.csv --column 2 --states 3 -o model.json
     """
-    from leanhmm.cli.describe import describe
     from leanhmm.io.series import read_pieces, read_series
+    from leanhmm.models.describe import describe
 
     check_output(output, file)
     options = structure(sources, identical, levels, direction, ar, drift, drift_window)

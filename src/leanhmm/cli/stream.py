@@ -91,7 +91,7 @@ def stream(
 
 
 def _refuse_changes(learner: Any, checkpoint: Path, given: dict[str, Any]) -> None:
-    n, family, method, _, schedule, *_, parts = learner.settings
+    n, family, method, _, schedule, *_, parts, _ = learner.settings
     n = len(parts.levels) if parts.levels else n
     stored = {"states": n, "family": family, "method": method.name, "half-life": schedule.half_life}
     for name, value in stored.items():

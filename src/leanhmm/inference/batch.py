@@ -54,6 +54,13 @@ def run_smoother(model: HMM, stream: Stream, sink: Sink, log_start: Floats | Non
     forward_backward(model, stream, collect, log_start=log_start)
 
 
+def filtered(model: HMM, stream: Stream) -> Floats:
+    out = np.empty((len(stream.values), model.n_states))
+    if filter_into(model, stream, None, out).log_likelihood == -np.inf:
+        raise impossible(model, stream)
+    return out
+
+
 def for_each_sequence(model: HMM, y: Any, compute: Callable[[Stream], Array], *, causal: bool = False) -> Any:
     require_model("model", model)
     results = []
@@ -84,14 +91,7 @@ def filter(model: HMM, y: ArrayLike | Sequences) -> Any:
 
     A list of sequences gives a list of arrays. Impossible data raises `ImpossibleDataError`.
     """
-
-    def compute(stream: Stream) -> Floats:
-        out = np.empty((len(stream.values), model.n_states))
-        if filter_into(model, stream, None, out).log_likelihood == -np.inf:
-            raise impossible(model, stream)
-        return out
-
-    return for_each_sequence(model, y, compute, causal=True)
+    return for_each_sequence(model, y, lambda stream: filtered(model, stream), causal=True)
 
 
 def smooth(model: HMM, y: ArrayLike | Sequences) -> Any:

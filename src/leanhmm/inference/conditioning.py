@@ -13,6 +13,7 @@ from leanhmm.compute.arrays import Array, Floats
 from leanhmm.inference.bands import Band, Tile
 from leanhmm.inference.passes import Smoothed, forward_backward
 from leanhmm.inference.sequences import Stream, iter_streams
+from leanhmm.inference.symbols import encoded
 from leanhmm.models.hmm import HMM
 
 # A *context* is what a live feed's past leaves to its next samples. These come first, then the last samples.
@@ -163,4 +164,6 @@ def conditioned(model: HMM, stream: Stream, *, causal: bool = False) -> Stream:
 
 
 def streams_for(model: HMM, y: Any, *, causal: bool = False) -> Iterator[Stream]:
-    return (conditioned(model, stream, causal=causal) for stream in iter_streams(y, model.shape))
+    return (
+        conditioned(model, stream, causal=causal) for stream in iter_streams(encoded(y, model.symbols), model.shape)
+    )

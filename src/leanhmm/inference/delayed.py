@@ -14,6 +14,7 @@ from leanhmm.inference.passes import log_filter, probability_sink
 from leanhmm.inference.seams import settle
 from leanhmm.inference.sequences import Stream, as_series
 from leanhmm.inference.streaming import predicted
+from leanhmm.inference.symbols import encoded
 from leanhmm.inference.viterbi import extended
 from leanhmm.models.checks import whole_number
 from leanhmm.models.hmm import HMM, require_steady
@@ -48,7 +49,7 @@ class FixedLagSmoother:
 
     def update(self, chunk: ArrayLike) -> Floats:
         """Return the (samples, n_states) rows whose wait is over. After an error, the smoother is unchanged."""
-        new = as_series(chunk, "chunk", self.model.emission.shape)
+        new = as_series(encoded(chunk, self.model.symbols), "chunk", self.model.emission.shape)
         if not len(new):
             return np.empty((0, self.model.n_states))
         logs = log_filter(self.model, Stream.of(new, self.n_samples), predicted(self.model, self._state))
@@ -126,7 +127,10 @@ class StreamingViterbi:
 
     def update(self, chunk: ArrayLike) -> Ints:
         """Return the states whose wait is over. After an error, the decoder is unchanged."""
-        values, decided = as_series(chunk, "chunk", self.model.emission.shape), [np.empty(0, np.int64)]
+        values, decided = (
+            as_series(encoded(chunk, self.model.symbols), "chunk", self.model.emission.shape),
+            [np.empty(0, np.int64)],
+        )
         scores, choices, trail = self._scores, self._choices, self._trail
         done, longest = 0, max(_NUMBERS_AT_ONCE // choices.shape[1], WIDTH)
         while done < len(values):

@@ -17,6 +17,7 @@ from leanhmm.compute.arrays import Array, Floats, aligned_empty
 from leanhmm.compute.elementary import exp
 from leanhmm.compute.jit import inline, kernel
 from leanhmm.compute.layout import get, padded, put
+from leanhmm.compute.products import multiply
 from leanhmm.compute.simd import WIDTH, fma, load, pack, store, where
 from leanhmm.inference.passes import log_filter
 from leanhmm.inference.sequences import Stream
@@ -25,7 +26,7 @@ from leanhmm.inference.streaming import predicted
 from leanhmm.models.emissions import Emission
 from leanhmm.models.hmm import HMM
 from leanhmm.models.transitions.base import push
-from leanhmm.models.transitions.dense import Dense, LogMatrix, multiply
+from leanhmm.models.transitions.dense import Dense, LogMatrix
 
 _NUMBERS_AT_ONCE = 1 << 16
 

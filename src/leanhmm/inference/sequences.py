@@ -72,6 +72,8 @@ def as_series(y: Any, name: str = "y", shape: Shape = ()) -> Array:
     if type(y) is np.ndarray and y.ndim == 1 and not shape and y.dtype in _READ_AS_THEY_ARE:
         return y
     try:
+        if hasattr(y, "isna") and np.asarray(y).dtype == object:  # pandas has a missing value of its own.
+            y = y.astype("Float64").to_numpy(np.float64, na_value=np.nan)
         values: Array = np.ma.filled(y.astype(np.float64), np.nan) if np.ma.isMaskedArray(y) else np.asarray(y)
         if values.dtype.kind not in "biufO":
             raise TypeError(f"it holds {'text' if values.dtype.kind in 'US' else values.dtype}")

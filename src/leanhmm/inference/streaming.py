@@ -17,6 +17,7 @@ from leanhmm.inference.passes import Sweeper, forward, impossible
 from leanhmm.inference.prediction import Forecast, forecast_from
 from leanhmm.inference.sequences import Stream, as_series, is_list_of_sequences, iter_streams
 from leanhmm.inference.sweep import FILTER, sweep
+from leanhmm.inference.symbols import encoded
 from leanhmm.inference.tables import filter_into
 from leanhmm.models.hmm import HMM, require_model, require_steady
 from leanhmm.models.transitions.base import Operator, push
@@ -115,7 +116,7 @@ class Filter:
 
     def update(self, chunk: ArrayLike) -> Floats:
         """Return the (len(chunk), n_states) filtered probabilities. After an error, the filter is unchanged."""
-        values = as_series(chunk, "chunk", self.model.shape)
+        values = as_series(encoded(chunk, self.model.symbols), "chunk", self.model.shape)
         if not len(values):
             return np.empty((0, self.model.n_states))
         context = self.context
@@ -148,7 +149,7 @@ def forecast(model: HMM, y: ArrayLike | Sequences, steps: int = 1) -> Any:
     """
     require_steady(model, "forecasting")
     forecasts = []
-    for stream in iter_streams(y, model.emission.shape):
+    for stream in iter_streams(encoded(y, model.symbols), model.emission.shape):
         for index, values in enumerate(stream.split(stream.values)):
             one = Stream.of(values)
             one = one if stream.first_sequence is None else one._replace(first_sequence=stream.first_sequence + index)

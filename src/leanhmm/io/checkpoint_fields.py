@@ -13,14 +13,14 @@ from leanhmm.inference.forward_only import Carry
 from leanhmm.inference.statistics import Statistics
 from leanhmm.inference.streaming import Filter
 from leanhmm.io.documents import Document
-from leanhmm.io.model_fields import Fields, hmm_fields, hmm_from
+from leanhmm.io.model_fields import Fields, emission_fields, emission_from, hmm_fields, hmm_from
 from leanhmm.learning.blocks import Progress, Settings
+from leanhmm.learning.families import proposals_for
 from leanhmm.learning.fit import check_start
-from leanhmm.learning.maximise import Rules, fixed_parts
+from leanhmm.learning.maximise import Prior, rules_for
 from leanhmm.learning.methods import Method
 from leanhmm.learning.online import OnlineLearner
 from leanhmm.learning.pace import LONGEST_BLOCK, Pace
-from leanhmm.learning.proposals import proposals_for
 from leanhmm.learning.running import Running, Schedule
 from leanhmm.learning.screening import Repeats
 from leanhmm.learning.search import checked_state_count
@@ -31,6 +31,13 @@ from leanhmm.models.hmm import HMM
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 Size = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
+
+
+class _Prior(Fields):
+    initial: Any
+    transition: Any
+    emission: dict[str, Any] | None
+    weight: float
 
 
 class _Settings(Fields):
@@ -44,6 +51,10 @@ class _Settings(Fields):
     finds_start: bool
     seed: Count
     structure: Any = None
+    symbols: tuple[str, ...] | None = None
+    shared_std: bool = False
+    held: dict[str, Any] | None = None
+    prior: _Prior | None = None
 
 
 class _Statistics(Fields):
@@ -152,10 +163,15 @@ def _samples(name: str, values: Any, breaks: tuple[int, ...], room: int, shape: 
     return samples
 
 
+def _prior_fields(prior: Prior) -> _Prior:
+    emission = emission_fields(prior.emission) if prior.emission else None
+    return _Prior(np.array(prior.initial).tolist(), np.array(prior.transition).tolist(), emission, prior.weight)
+
+
 def learner_fields(learner: OnlineLearner) -> Document:
     settings, progress = learner.settings, learner.progress
     running, warm_up, carry = progress.running, progress.warm_up, progress.carry
-    method, schedule = settings.method, settings.schedule
+    method, schedule, prior = settings.method, settings.schedule, settings.rules.prior
 
     def parts(statistics: Statistics) -> _Statistics:
         return _Statistics(statistics.initial, statistics.transition, statistics.emission)
@@ -172,6 +188,10 @@ def learner_fields(learner: OnlineLearner) -> Document:
             settings.finds_start,
             settings.seed,
             settings.structure._asdict(),
+            settings.symbols,
+            settings.rules.shared_std,
+            dict(settings.rules.held),
+            _prior_fields(prior) if prior else None,
         ),
         progress.n_samples,
         progress.resolution,
@@ -254,9 +274,26 @@ def learner_from(fields: Any) -> OnlineLearner:
     method, schedule = Method(given.method, given.beta), Schedule(given.step_exponent, given.half_life)
     method.check(given.n_states, model)
     schedule.check()
-    rules = Rules(fixed_parts(given.fixed, model))
+    fixed = dict.fromkeys(given.fixed, True) | {name: np.array(mask, bool) for name, mask in (given.held or {}).items()}
+    belief, prior = given.prior, None
+    if belief:
+        prior = Prior(
+            belief.initial,
+            belief.transition,
+            emission_from(belief.emission) if belief.emission else None,
+            belief.weight,
+        )
+    rules = rules_for(fixed, model, shared_std=given.shared_std, prior=prior)
     settings = Settings(
-        given.n_states, given.family, method, rules, schedule, given.finds_start, given.seed, _structure(given)
+        given.n_states,
+        given.family,
+        method,
+        rules,
+        schedule,
+        given.finds_start,
+        given.seed,
+        _structure(given),
+        given.symbols,
     )
     return OnlineLearner.restored(settings, progress)
 

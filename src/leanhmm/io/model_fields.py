@@ -89,7 +89,11 @@ def _matrix_from(fields: Any, columns: int) -> Any:
     return scipy.sparse.csr_array((values, (origins, targets)), shape=edges.shape)
 
 
-def _emission_from(fields: Document) -> Emission:
+def emission_fields(emission: Emission) -> Document:
+    return {"family": emission.family, **emission.options, **emission.parameters}
+
+
+def emission_from(fields: Document) -> Emission:
     parameters = dict(fields)
     family = parameters.pop("family", None)
     if not isinstance(family, str) or family not in FAMILIES:
@@ -106,7 +110,10 @@ def hmm_fields(model: HMM) -> Document:
     if model.is_superposed:
         return {"copies": model.copies, "sources": list(map(hmm_fields, model.sources)), "initial": model.initial}
     transition, emission = model.transition, model.emission
-    fields = {"emission": {"family": emission.family, **emission.parameters}, "initial": model.initial}
+    fields = {
+        "emission": emission_fields(emission),
+        "initial": model.initial,
+    }
     if isinstance(transition, Lumped):
         return {**fields, "partition": transition.partition, "transition": _matrix_fields(transition.spread)}
     return {**fields, "transition": _matrix_fields(transition)}
@@ -126,7 +133,7 @@ def hmm_from(fields: Any) -> HMM:
         parts = msgspec.convert(fields, _Superposed)
         return _started(superpose(list(map(hmm_from, parts.sources)), parts.copies), parts.initial)
     stored = msgspec.convert(fields, _Hmm)
-    emission = _emission_from(stored.emission)
+    emission = emission_from(stored.emission)
     matrix = _matrix_from(stored.transition, emission.n_states)
     rows, n = stochastic_matrix(matrix, keep_zeros=True), emission.n_states
     partition = None if stored.partition is None else checked_partition(stored.partition, n)

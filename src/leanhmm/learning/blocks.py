@@ -38,6 +38,7 @@ class Settings(NamedTuple):
     finds_start: bool
     seed: int
     structure: Structure
+    symbols: tuple[str, ...] | None
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from leanhmm.compute.arrays import Array, Floats
 from leanhmm.inference.sequences import Stream
+from leanhmm.models.hmm import HMM
 
 _PIECES = 64
 
@@ -26,6 +27,10 @@ class Data:
     def __init__(self, streams: list[Stream]) -> None:
         self.streams = streams
         self.length = sum(len(stream.values) for stream in streams)
+
+    def reading(self, model: HMM) -> HMM:
+        """Return the model in the form that reads these streams."""
+        return model
 
     def sequences(self) -> list[Array]:
         return [values for stream in self.streams for values in stream.split(stream.values)]

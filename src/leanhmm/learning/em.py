@@ -31,36 +31,37 @@ class Climb(NamedTuple):
     model: HMM
     history: list[float]  # The log-likelihood of the start and after each iteration.
     converged: bool
+    last: "Point | None" = None  # The last model whose statistics were gathered.
 
 
 def evaluate(model: HMM, data: Data) -> Point:
-    outcomes = [expect(model, stream) for stream in data.streams]
+    outcomes = [expect(data.reading(model), stream) for stream in data.streams]
     statistics = functools.reduce(operator.add, (outcome.total for outcome in outcomes))
     return Point(model, sum(outcome.log_likelihood for outcome in outcomes), statistics)
 
 
 def score(model: HMM, data: Data) -> float:
-    scores = [forward(model, stream).log_likelihood for stream in data.streams]
+    scores = [forward(data.reading(model), stream).log_likelihood for stream in data.streams]
     if -np.inf in scores:
-        raise impossible(model, data.streams[scores.index(-np.inf)])
+        raise impossible(data.reading(model), data.streams[scores.index(-np.inf)])
     return sum(scores)
 
 
 def _has_converged(history: list[float], data: Data, tol: float) -> bool:
-    return tol > 0 and len(history) > 1 and history[-1] - history[-2] < tol * data.length
+    return tol > 0 and len(history) > 1 and abs(history[-1] - history[-2]) < tol * data.length
 
 
 def plain_em(model: HMM, data: Data, rules: Rules, max_iter: int, tol: float) -> Climb:
     """Take Baum-Welch steps until one gains less than `tol` nats a sample."""
-    history = []
+    history, point = [], None
     for _ in range(max_iter):
         point = evaluate(model, data)
         history.append(point.log_likelihood)
         if _has_converged(history, data, tol):
-            return Climb(model, history, True)
+            return Climb(model, history, True, point)
         model = maximise(model, point.statistics, rules, data.resolution)
     history.append(score(model, data))
-    return Climb(model, history, _has_converged(history, data, tol))
+    return Climb(model, history, _has_converged(history, data, tol), point)
 
 
 def accelerated_em(model: HMM, data: Data, rules: Rules, max_iter: int, tol: float) -> tuple[Point, Climb]:
@@ -115,7 +116,7 @@ def _leap(trail: list[HMM], stride: float, data: Data, rules: Rules) -> Point | 
     }
     try:
         transition = extrapolate("simplex", [model.transition.toarray() for model in trail])
-        far = HMM(transition, type(last.emission)(**emission), None if rules.stationary else last.initial)
+        far = HMM(transition, last.emission.with_parameters(**emission), None if rules.stationary else last.initial)
         statistics = evaluate(far, data).statistics
     except InputError:
         return None

@@ -13,11 +13,12 @@ from leanhmm.inference.conditioning import live, new_context
 from leanhmm.inference.forward_only import Carry
 from leanhmm.inference.sequences import Stream, as_series
 from leanhmm.inference.statistics import Statistics
+from leanhmm.inference.symbols import encoded
 from leanhmm.learning.blocks import Progress, Settings
+from leanhmm.learning.families import has_vectors, proposals_for, recipe_for
 from leanhmm.learning.fit import check_start, with_structure
-from leanhmm.learning.maximise import Rules, fixed_parts
+from leanhmm.learning.maximise import Fixed, Prior, rules_for
 from leanhmm.learning.methods import Method
-from leanhmm.learning.proposals import proposals_for
 from leanhmm.learning.running import Running, Schedule
 from leanhmm.learning.search import checked_state_count
 from leanhmm.learning.structured import Structure
@@ -51,7 +52,9 @@ class OnlineLearner:
         The step at sample k is k**-step_exponent, with averaging. 1 is the paper's plain 1/k, which can stall.
     beta
         For "alpha-beta": how sticky its working chain is. By default that is learned.
-    sources, identical, levels, direction, ar, drift
+    symbols
+        The strings that a stream without `start` is made of.
+    covariance, components, prior, sources, identical, levels, direction, ar, drift
         As in `fit`. The baseline is tracked from past samples alone.
     warm_up
         The most samples that are held to find the start. Every level should have appeared by then.
@@ -66,7 +69,11 @@ class OnlineLearner:
         *,
         start: HMM | None = None,
         method: str = "block",
-        fixed: str | Iterable[str] | None = None,
+        covariance: str | None = None,
+        components: int | None = None,
+        symbols: Iterable[str] | None = None,
+        fixed: Fixed = None,
+        prior: Prior | None = None,
         half_life: float | None = None,
         step_exponent: float = 0.6,
         beta: float | None = None,
@@ -90,8 +97,11 @@ class OnlineLearner:
         elif n_states is None:
             raise InputError("give n_states, the number of states to learn, or start, a model to improve")
         else:
-            n_states, family = checked_state_count(n_states), family or "gaussian"
-            proposals_for(family)
+            n_states, family = (
+                checked_state_count(n_states),
+                family or ("gaussian" if symbols is None else "categorical"),
+            )
+            family = recipe_for(family, covariance, components, vectors=covariance in ("full", "diag", "spherical"))
             structure = Structure.checked(n_states, family, *options)
             if structure.sources == "auto":
                 raise InputError("a stream needs a fixed number of sources: choose it with `fit` on a first stretch")
@@ -101,11 +111,15 @@ class OnlineLearner:
             if method != "block" and (structure.ar or structure.drift):
                 raise InputError(f"method {method!r} does not take autoregression or drift: use 'block'")
             n_states = structure.joint_states(n_states)
-        rules, schedule = Rules(fixed_parts(fixed, start)), Schedule(step_exponent, half_life)
+        rules, schedule = (
+            rules_for(fixed, start, shared_std=covariance == "tied", prior=prior),
+            Schedule(step_exponent, half_life),
+        )
         schedule.check()
+        names = start.symbols if start else None if symbols is None else tuple(map(str, symbols))
         Method(method, beta).check(n_states, start)
         self.settings = Settings(
-            n_states, family, Method(method, beta), rules, schedule, start is None, seed, structure
+            n_states, family, Method(method, beta), rules, schedule, start is None, seed, structure, names
         )
         self.progress.block = np.empty((0, *(start.shape if start else (0,) * len(proposals_for(family).shape))))
         self.progress.open_block(self.settings)
@@ -125,7 +139,11 @@ class OnlineLearner:
         """The best estimate from all samples so far. Asking for it does not affect the learner."""
         snapshot = self.progress.snapshot(self.settings)
         assert snapshot.running
-        return snapshot.running.estimate(self.settings.rules, snapshot.floor)
+        running, symbols = snapshot.running, self.settings.symbols
+        if not symbols or running.model.symbols:
+            return running.estimate(self.settings.rules, snapshot.floor)
+        model = with_more_symbols(running, len(symbols)).estimate(self.settings.rules, snapshot.floor)
+        return HMM(model.transition, model.emission.with_parameters(symbols=symbols), model.initial)
 
     @property
     def statistics(self) -> Statistics:
@@ -139,7 +157,9 @@ class OnlineLearner:
 
         No row depends on a later sample. After an error, the learner is as it was before the call.
         """
-        progress = self.progress
+        if not self.progress.n_samples and self.settings.finds_start and has_vectors(chunk):
+            self._expect_vectors()
+        progress, chunk = self.progress, encoded(chunk, self.settings.symbols)
         shape = progress.block.shape[1:]
         values = as_series(chunk, "chunk", (-1,) if shape == (0,) else shape)  # The first vectors set their length.
         filled = progress.filled + len(values)
@@ -166,6 +186,15 @@ class OnlineLearner:
             done += len(piece)
         self.progress = progress
         return out
+
+    def _expect_vectors(self) -> None:
+        settings = self.settings
+        if settings.family in ("gaussian", "poisson") and settings.structure == Structure():
+            recipe = recipe_for(settings.family, "tied" if settings.rules.shared_std else None, None, vectors=True)
+            self.settings, self.progress.block = (
+                settings._replace(family=recipe),
+                np.empty((len(self.progress.block), 0)),
+            )
 
     def _next_piece(self, progress: Progress, values: Array) -> Array:
         """Return as many values as the block has room for. A new symbol ends the piece, or grows the alphabet."""

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from leanhmm.compute.arrays import Array, Floats, Ints
-from leanhmm.errors import InputError
 from leanhmm.models.emissions import Bernoulli, Categorical, Emission, Gaussian, Poisson
 from leanhmm.models.emissions.base import whole_below
 from leanhmm.models.emissions.gaussian import NARROWEST
@@ -250,15 +249,9 @@ def _far_apart(rows: Floats, n: int) -> Floats:
     return rows[picked]
 
 
-_BY_FAMILY: dict[str, type[Proposals]] = {
+SCALAR_PROPOSALS: dict[str, type[Proposals]] = {
     "gaussian": _GaussianProposals,
     "categorical": _CategoricalProposals,
     "poisson": _PoissonProposals,
     "bernoulli": _BernoulliProposals,
 }
-
-
-def proposals_for(family: str) -> type[Proposals]:
-    if family not in _BY_FAMILY:
-        raise InputError(f"family must be one of {', '.join(map(repr, _BY_FAMILY))}, got {family!r}")
-    return _BY_FAMILY[family]

@@ -29,7 +29,6 @@ from leanhmm.models.hmm import HMM
 
 MOST_STATES = 1024
 _MOST_SAMPLES = 200_000
-_FREE = Rules()
 FAVOUR = 0.25  # Nats a sample by which a model of separate levels may trail, and still win.
 
 
@@ -61,7 +60,10 @@ def _in_ascending_order(point: Point) -> Point:
 
 
 class Search:
-    def __init__(self, data: Data, n: int, family: type[Proposals], rng: np.random.Generator) -> None:
+    def __init__(
+        self, data: Data, n: int, family: type[Proposals], rng: np.random.Generator, *, shared_std: bool = False
+    ) -> None:
+        self._rules = Rules(shared_std=shared_std)
         self._all, self._n = data, n
         self._data = data.excerpt(min(_MOST_SAMPLES, max(10_000_000 // n**2, 500 * n)))
         values = self._data.spread_sample(_MOST_SAMPLES)
@@ -77,7 +79,7 @@ class Search:
 
     def run(self, effort: Effort, rules: Rules, max_iter: int, tol: float) -> tuple[Point, Climb]:
         """Return the best model found, climbed on all the data, with its states in ascending order."""
-        n = self._n
+        n, rules = self._n, rules._replace(shared_std=self._rules.shared_std)
         starts = itertools.islice(self.proposals.starts(n), effort.starts if n > 1 else 1)
         models = [HMM(stay * np.eye(n) + (1 - stay) / n, emission, np.full(n, 1 / n)) for emission, stay in starts]
         tried = self._ranked([self._climb(model, 8) for model in models])[: effort.finalists]
@@ -116,8 +118,10 @@ class Search:
     def _distinct(self, ranked: list[Point]) -> list[Point]:
         return ranked[:1] + [lower for higher, lower in itertools.pairwise(ranked) if self._beats(higher, lower)]
 
-    def _climb(self, model: HMM, iterations: int, rules: Rules = _FREE) -> Point:
-        return accelerated_em(model, self._data, rules, iterations, 0.1 * self._margin / self._data.length)[0]
+    def _climb(self, model: HMM, iterations: int, rules: Rules | None = None) -> Point:
+        return accelerated_em(
+            model, self._data, rules or self._rules, iterations, 0.1 * self._margin / self._data.length
+        )[0]
 
     def _score(self, point: Point) -> float:
         unearned = self.proposals.unearned(point.model.emission, point.occupancy)
@@ -177,7 +181,7 @@ class Search:
             transition = matrix[np.ix_(origin, origin)] * shares
             if kind != 2:  # Most halves should each last; some alternate.
                 transition[np.ix_(pair, pair)] = matrix[state, state] * (0.9 * np.eye(2) + 0.1 * shares[pair])
-            yield HMM(transition, type(emission)(**parameters), model.initial[origin] * shares)
+            yield HMM(transition, emission.with_parameters(**parameters), model.initial[origin] * shares)
 
     def _merges(self, point: Point) -> Iterator[HMM]:
         """Yield models with one state fewer: those whose merged pair emits most alike, or is least used."""

@@ -13,8 +13,8 @@ from leanhmm.inference.conditioning import baseline_of, smoothed_curve, windows
 from leanhmm.inference.sequences import Stream
 from leanhmm.learning.data import Data
 from leanhmm.learning.em import Climb, plain_em, score
+from leanhmm.learning.families import proposals_for
 from leanhmm.learning.maximise import Rules
-from leanhmm.learning.proposals import proposals_for
 from leanhmm.learning.search import FAVOUR, QUICK, THOROUGH, Search
 from leanhmm.learning.source_starts import SourceGuesses
 from leanhmm.models.checks import is_real, whole_number
@@ -210,6 +210,12 @@ class StructuredSearch:
             return plain
         guesses = itertools.islice(search.proposals.starts(n), 10)
         starts = [plain, *(HMM(stay * np.eye(n) + (1 - stay) / n, emission) for emission, stay in guesses)]
+        low, middle, high = np.quantile(search.proposals.values, [0.003, 0.5, 0.997])
+        for far in low, high:  # Rare openings from a common level.
+            matrix = 0.8 * np.eye(n) + 0.2 * np.append(0.95, np.full(n - 1, 0.05 / max(n - 1, 1))) / (
+                0.95 + 0.05 * (n > 1)
+            )
+            starts.append(HMM(matrix, Gaussian(np.linspace(middle, far, n), (high - low) / (4 * n) + data.resolution)))
         return self._race(starts, data, rules)[1]
 
     def _sources(self, data: Data, count: int, identical: bool, rules: Rules) -> HMM:

@@ -9,8 +9,8 @@ from leanhmm.inference.conditioning import BASELINE, LAGS, new_context
 from leanhmm.inference.sequences import Stream
 from leanhmm.inference.statistics import Statistics, expect
 from leanhmm.learning.data import Data, missing_rows
+from leanhmm.learning.families import proposals_for
 from leanhmm.learning.maximise import Rules
-from leanhmm.learning.proposals import proposals_for
 from leanhmm.learning.running import Running
 from leanhmm.learning.screening import spikes_among, without
 from leanhmm.learning.search import QUICK, THOROUGH, Search

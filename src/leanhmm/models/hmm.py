@@ -13,6 +13,7 @@ from leanhmm.models.checks import is_real, probability_rows, whole_number
 from leanhmm.models.emissions import Emission, Gaussian
 from leanhmm.models.emissions.autoregressive import Autoregressive
 from leanhmm.models.emissions.sums import Sum
+from leanhmm.models.printing import Printable
 from leanhmm.models.stationary import stationary_law
 from leanhmm.models.transitions import Lumped, Transition, as_transition
 from leanhmm.models.transitions.copies import Copies
@@ -20,7 +21,7 @@ from leanhmm.models.transitions.kronecker import Kronecker
 from leanhmm.models.transitions.shift import Shift
 
 
-class HMM:
+class HMM(Printable):
     """A hidden Markov model. It is an immutable value: the arguments are copied.
 
     Parameters
@@ -81,6 +82,11 @@ class HMM:
     def shape(self) -> tuple[int, ...]:
         """Of one observation: () or (features,)."""
         return () if self._emission.lags else self._emission.shape
+
+    @property
+    def symbols(self) -> tuple[str, ...] | None:
+        """The strings that the model emits, if it does."""
+        return self._emission.options.get("symbols")
 
     @property
     def ar(self) -> Floats | None:
@@ -172,7 +178,9 @@ class HMM:
         return HMM.unchecked, (self._transition, self._emission, self._initial, self._drift)
 
     def __repr__(self) -> str:
-        return f"HMM({self._transition!r}, {self._emission!r})"
+        from leanhmm.models.describe import describe
+
+        return describe(self)
 
 
 def require_model(name: str, model: object) -> HMM:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from leanhmm.compute.arrays import Ints
 from leanhmm.errors import InputError
 from leanhmm.inference.sequences import as_series
+from leanhmm.inference.symbols import encoded
 from leanhmm.models.chain import MarkovChain
 from leanhmm.models.hmm import HMM
 from leanhmm.models.transitions.lumped import block_indicator
@@ -64,7 +65,9 @@ def is_lumpable(model: HMM | MarkovChain, partition: ArrayLike, y: Any = None, *
     if y is None:
         batches = moves_of(model, rtol)
     elif isinstance(model, HMM):
-        values, times = np.unique(y := as_series(y, "y", model.emission.shape), return_index=True, axis=0)
+        values, times = np.unique(
+            y := as_series(encoded(y, model.symbols), "y", model.emission.shape), return_index=True, axis=0
+        )
         logs = model.emission.log_density(y)[times]
         shifts = np.nan_to_num(logs.max(axis=1), neginf=0.0)
         batches = moves_by_likelihood(model, np.exp(logs.T - np.where(shifts < -200, shifts, 0.0)))

@@ -38,7 +38,9 @@ def emission_classes(emission: Emission, rtol: float) -> Ints:
         for column in values.reshape(len(values), -1).T:
             # A level is as large as its offset makes it. What matters there is the distance in deviations.
             slack = (
-                rtol * spreads + 1e-15 * np.abs(column) if name == "means" and spreads is not None else rtol * column
+                rtol * spreads + 1e-15 * np.abs(column)
+                if name == "means" and spreads is not None
+                else rtol * np.abs(column)
             )
             classes = jointly(classes, near_equals(column, slack))
     return np.unique(classes, return_index=True)[1][classes]

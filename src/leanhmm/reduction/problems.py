@@ -11,7 +11,9 @@ import scipy.sparse
 from scipy.sparse import csr_array
 
 from leanhmm.compute.arrays import Floats, Ints
+from leanhmm.compute.clusters import clusters
 from leanhmm.compute.progress import ProgressLine
+from leanhmm.inference.symbols import encoded
 from leanhmm.models.chain import MarkovChain, Rows
 from leanhmm.models.dynamics import slow_modes
 from leanhmm.models.emissions import Categorical
@@ -24,7 +26,6 @@ from leanhmm.reduction.partitions import by_first_state
 from leanhmm.reduction.quotient import chain_of_blocks, factored_hmm, simplified
 from leanhmm.reduction.result import Reduction
 from leanhmm.reduction.search import Search
-from leanhmm.reduction.search.clusters import clusters
 from leanhmm.reduction.weights import occupancy, step_matrix, within_blocks
 
 _POLISH_WORK = 1.5e9  # About a nanosecond each.
@@ -172,7 +173,7 @@ class HmmProblem(Problem):
         if isinstance(emission, Categorical) and emission.n_symbols <= 4 * _OUTPUTS:
             outputs = emission.probs
         else:
-            values = np.concatenate(self._for_search.sequences)
+            values = encoded(np.concatenate(self._for_search.sequences), model.symbols)
             logs = emission.log_density(values[:: len(values) // min(max(_OUTPUTS, 2 * n), 256, 4_000_000 // n + 8)])
             outputs = np.exp(logs - logs.max(axis=1, keepdims=True)).T + 1e-100
             outputs /= (self.weights @ rows) @ outputs

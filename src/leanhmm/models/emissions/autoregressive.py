@@ -33,7 +33,7 @@ class Autoregressive(Emission):
         # Statistics are moments of windows, measured from this centre in units of the deviation.
         self._centre = float(base.means.mean())
         self._levels = (base.means[self._histories] - self._centre) / self._std
-        self._white = Gaussian(self._std * self._levels @ self._whitener, self._std)
+        self.white = Gaussian(self._std * self._levels @ self._whitener, self._std)
 
     @property
     def means(self) -> Floats:
@@ -59,6 +59,10 @@ class Autoregressive(Emission):
     def parameters(self) -> dict[str, Floats]:
         return {**self.base.parameters, "ar": self.ar}
 
+    @property
+    def n_parameters(self) -> int:
+        return self.base.design().shape[1] + 1 + len(self.ar)
+
     def __reduce__(self) -> Any:
         return type(self), (self.base, self.ar)
 
@@ -70,9 +74,11 @@ class Autoregressive(Emission):
         return self.base.accepts(values)
 
     def fill_log_likelihood(self, values: Floats, out: Floats) -> bool:
-        return not np.isinf(values).any() and self._white.fill_log_likelihood(
-            self._whitener @ (values - self._centre), out
-        )
+        return not np.isinf(values).any() and self.white.fill_log_likelihood(self.whitened(values), out)
+
+    def whitened(self, windows: Floats) -> Floats:
+        """Return what `white` reads, for windows along axis 1."""
+        return self._whitener @ (windows - self._centre)
 
     def _products(self, windows: Floats) -> Floats:
         """Return the products of (1, *window) with itself, along axis 1."""

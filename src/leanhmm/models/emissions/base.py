@@ -1,8 +1,9 @@
 """What inference and learning need from an emission family."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Container
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,13 @@ def whole_below(values: Array, limit: float) -> Array:
     """Return whether each value is missing, or a whole number from 0 up to but not including `limit`."""
     accepted: Array = np.isnan(values) | ((values >= 0) & (values < limit) & (values == np.floor(values)))
     return accepted
+
+
+def as_tile(rows: Floats, filler: float) -> Floats:
+    """Return (samples, *shape) numbers as a (groups, *shape, WIDTH) tile."""
+    whole = np.full((padded(len(rows)), *rows.shape[1:]), filler)
+    whole[: len(rows)] = rows
+    return np.ascontiguousarray(whole.reshape(-1, WIDTH, *rows.shape[1:]).swapaxes(1, -1))
 
 
 class Emission(ABC):
@@ -50,19 +58,42 @@ class Emission(ABC):
 
     def take(self, states: Ints) -> Self:
         """Return the emission of the given states, in that order."""
-        return type(self)(**{name: values[states] for name, values in self.parameters.items()})
+        return self.with_parameters(**{name: values[states] for name, values in self.parameters.items()})
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The constructor's other arguments."""
+        return {}
+
+    def with_parameters(self, **changes: Any) -> Self:
+        return type(self)(**(self.parameters | self.options | changes))
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(
+            values.size - len(values) * (self.domains.get(name) == "simplex")
+            for name, values in self.parameters.items()
+        )
+
+    def collapsed(self, statistics: Floats, resolution: float) -> Ints:
+        """Return the states that are as narrow as learning allows."""
+        return np.empty(0, np.int64)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Emission):
             return NotImplemented
-        alike = self.family == other.family and self.parameters.keys() == other.parameters.keys()
+        alike = (
+            self.family == other.family
+            and self.parameters.keys() == other.parameters.keys()
+            and self.options == other.options
+        )
         return alike and all(map(np.array_equal, self.parameters.values(), other.parameters.values()))
 
     def __hash__(self) -> int:
         return hash((self.family, self.n_states))
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Floats, ...]]:
-        return type(self), tuple(self.parameters.values())
+    def __reduce__(self) -> Any:
+        return functools.partial(type(self), **self.parameters, **self.options), ()
 
     def __repr__(self) -> str:
         shown = (
@@ -74,11 +105,9 @@ class Emission(ABC):
     def log_density(self, values: ArrayLike) -> Floats:
         """Return the (len(values), states) log-likelihoods of single observations."""
         flat = np.asarray(values, dtype=np.float64).reshape(-1, *self.shape)
-        rows = np.full((padded(len(flat)), *self.shape), np.nan)
-        rows[: len(flat)] = flat
-        tile = rows.reshape(-1, WIDTH, *self.shape).swapaxes(1, -1)
+        tile = as_tile(flat, np.nan)
         out = np.empty((len(tile), self.n_states, WIDTH))
-        if not self.fill_log_likelihood(np.ascontiguousarray(tile), out):
+        if not self.fill_log_likelihood(tile, out):
             place = np.unravel_index(np.argmin(self.accepts(flat)), flat.shape)
             raise InputError(f"the value {flat[place]:g} at index {place[0]} is not {self.expects}")
         return out.transpose(0, 2, 1).reshape(-1, self.n_states)[: len(flat)]
@@ -100,9 +129,10 @@ class Emission(ABC):
     def statistics(self, values: Floats, weights: Floats) -> Floats:
         """Return the (states, k) weighted sufficient statistics of a tile. They add and scale."""
 
-    @abstractmethod
     def statistics_by_sample(self, values: Floats) -> Floats:
         """Return the (len(values), states or 1, k) statistics of single observations; 0 for a missing one."""
+        weights = as_tile(np.ones((1, self.n_states)), 0.0)
+        return np.array([self.statistics(as_tile(value[None], np.nan), weights) for value in values])
 
     def clipped(self, statistics: Floats) -> Floats:
         """Return the nearest statistics that data could have, where a revision took away too much."""
@@ -136,9 +166,12 @@ class Emission(ABC):
     def moments(self) -> tuple[Floats, Floats]:
         """Return each state's mean and variance. For symbols, those of each symbol's indicator."""
 
-    @abstractmethod
     def overlap(self, first: Ints, second: Ints) -> Floats:
         """Return the Bhattacharyya coefficient of pairs of states: 1 if they emit alike, 0 if never the same."""
+        means, variances = (part.reshape(self.n_states, -1) for part in self.moments())  # As if they were normal.
+        return np.exp(
+            -0.25 * ((means[first] - means[second]) ** 2 / (variances[first] + variances[second] + 1e-300)).sum(axis=1)
+        )
 
     def spreads(self) -> Floats | None:
         """Return how far from its level each state usually emits; None if values have no distance."""
@@ -146,4 +179,7 @@ class Emission(ABC):
 
     def levels(self) -> Floats:
         """Return the number by which fitted states are put in order."""
-        return self.moments()[0]
+        return self.moments()[0].reshape(self.n_states, -1)[:, 0]
+
+
+FAMILIES: dict[str, type[Emission]] = {}  # By the name that files use.

@@ -1,7 +1,7 @@
 """Symbols from a finite alphabet."""
 
-from collections.abc import Container
-from typing import ClassVar, Self
+from collections.abc import Container, Iterable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from leanhmm.compute.elementary import count_or
 from leanhmm.compute.jit import inline, kernel
 from leanhmm.compute.simd import WIDTH, anywhere, load, store, where
 from leanhmm.compute.transpose import turn_picked
+from leanhmm.errors import InputError
 from leanhmm.models.checks import probability_rows
 from leanhmm.models.emissions.base import Emission, whole_below
 
@@ -52,13 +53,20 @@ class Categorical(Emission):
     ----------
     probs : (states, symbols) array
         Each row is one state's distribution.
+    symbols : list of str, optional
+        Their names. Data is then given as these strings, with None or "" for a missing value.
     """
 
     family = "categorical"
     domains: ClassVar = {"probs": "simplex"}
 
-    def __init__(self, probs: ArrayLike) -> None:
+    def __init__(self, probs: ArrayLike, symbols: Iterable[str] | None = None) -> None:
         self._probs = probability_rows("probs", probs, "states", "symbols")
+        self.symbols = None if symbols is None else tuple(map(str, symbols))
+        if self.symbols is not None and not len(set(self.symbols) - {""}) == len(self.symbols) == self.n_symbols:
+            raise InputError(
+                f"symbols must be {self.n_symbols} different strings, none empty, got {list(self.symbols)}"
+            )
         self._table = np.zeros((self.n_symbols + 1, len(self._probs)))
         self._table[:-1] = log_of(self._probs).T
 
@@ -73,6 +81,10 @@ class Categorical(Emission):
     @property
     def parameters(self) -> dict[str, Floats]:
         return {"probs": self._probs}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {} if self.symbols is None else {"symbols": self.symbols}
 
     @property
     def expects(self) -> str:
@@ -102,14 +114,14 @@ class Categorical(Emission):
         return totals
 
     def reestimate(self, statistics: Floats, resolution: float, fixed: Container[str] = ()) -> Self:
-        return type(self)(normalised_rows(statistics, self._probs))
+        return self.with_parameters(probs=normalised_rows(statistics, self._probs))
 
     def sample(self, states: Ints, rng: np.random.Generator) -> Array:
         symbols = np.empty(len(states), np.int64)
         by_state = np.split(np.argsort(states, kind="stable"), np.cumsum(np.bincount(states))[:-1])
         for probs, times in zip(self._probs, by_state, strict=False):
             symbols[times] = rng.choice(self.n_symbols, len(times), p=probs)
-        return symbols
+        return symbols if self.symbols is None else np.array(self.symbols)[symbols]
 
     def moments(self) -> tuple[Floats, Floats]:
         return self._probs, self._probs * (1 - self._probs)

@@ -139,6 +139,9 @@ class Gaussian(Emission):
         stds = self._stds if "stds" in fixed else np.where(visited, stds, self._stds)
         return type(self)(self._means + shift / self._terms[:, 1], stds)
 
+    def collapsed(self, statistics: Floats, resolution: float) -> Ints:
+        return np.flatnonzero(self._stds < 10 * NARROWEST * resolution)
+
     def design(self) -> scipy.sparse.csr_array:
         """Return how each state's mean depends on the levels that learning may move."""
         return scipy.sparse.eye_array(len(self._means), format="csr")

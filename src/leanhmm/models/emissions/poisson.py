@@ -9,13 +9,26 @@ from numpy.typing import ArrayLike
 
 from leanhmm.compute.arrays import Array, Floats, Ints, log_of
 from leanhmm.compute.elementary import count_or
-from leanhmm.compute.jit import kernel
-from leanhmm.compute.simd import WIDTH, anywhere, fma, lane_sum, load, pack, store, where
+from leanhmm.compute.jit import inline, kernel
+from leanhmm.compute.simd import WIDTH, Number, anywhere, fma, lane_sum, load, pack, store, where
 from leanhmm.models.checks import finite_array, require
 from leanhmm.models.emissions.base import Emission, whole_below
 
 COUNT_LIMIT = 2.0**53  # Past it, floats no longer tell whole numbers apart.
-_LOG_FACTORIALS = np.array([math.lgamma(k + 1) for k in range(1024)])
+LOG_FACTORIALS = np.array([math.lgamma(k + 1) for k in range(1024)])
+
+
+@inline
+def log_factorials(counts: Number, table: Floats, row: Floats) -> Number:
+    """`row` is scratch space for one pack."""
+    store(row, (0,), counts)
+    if anywhere(counts > len(table) - 1.0):
+        for lane in range(WIDTH):
+            row[lane] = math.lgamma(row[lane] + 1)
+    else:
+        for lane in range(WIDTH):
+            row[lane] = table[np.uint32(row[lane])]
+    return load(row, (0,))
 
 
 @kernel
@@ -25,11 +38,7 @@ def _fill_log_likelihood(rates: Floats, log_rates: Floats, table: Floats, values
         count = where(value == value, count_or(value, COUNT_LIMIT, -1.0), 0.0)
         if anywhere(count < 0.0):
             return False
-        store(out, (group, 0, 0), count)
-        for lane in range(WIDTH):
-            k = out[group, 0, lane]
-            out[group, 0, lane] = table[int(k)] if k < len(table) else math.lgamma(k + 1)
-        log_factorial = load(out, (group, 0, 0))
+        log_factorial = log_factorials(count, table, out[group, 0])
         for state in range(len(rates)):
             density = where(count > 0.0, count * log_rates[state], 0.0) - rates[state] - log_factorial
             store(out, (group, state, 0), where(value == value, density, 0.0))
@@ -80,7 +89,7 @@ class Poisson(Emission):
         return whole_below(values, COUNT_LIMIT)
 
     def fill_log_likelihood(self, values: Floats, out: Floats) -> bool:
-        return _fill_log_likelihood(self._rates, self._log_rates, _LOG_FACTORIALS, values, out)
+        return _fill_log_likelihood(self._rates, self._log_rates, LOG_FACTORIALS, values, out)
 
     def statistics(self, values: Floats, weights: Floats) -> Floats:
         out = np.empty((len(self._rates), 2))

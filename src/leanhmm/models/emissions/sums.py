@@ -46,6 +46,10 @@ class Sum:
             used += len(unique)
         return scipy.sparse.hstack(columns, "csr"), np.concatenate(distinct), groups
 
+    @property
+    def n_parameters(self) -> int:
+        return sum(len(np.unique(values)) for part in self.parts for values in part.parameters.values())
+
     def __reduce__(self) -> Any:
         return type(self), (self.parts, self.copies)
 

@@ -146,6 +146,10 @@ class Transition(ABC):
         """Return the likeliest initial law that fits this structure, for counts of first inner states."""
         return weights / weights.sum()
 
+    def inner_matrix(self) -> scipy.sparse.csr_array:
+        """Return the (n_inner, n_inner) matrix."""
+        return self.inner_rows()[self.blocks]
+
     def inner_rows(self) -> scipy.sparse.csr_array:
         """Return the (n_states, n_inner) law of the next inner state, as a new sparse array."""
         return self.tocsr()

@@ -1,8 +1,4 @@
-"""Transitions stored as full matrices.
-
-The products are our own and not BLAS's. They are too small to repay a call, and BLAS's threads would
-compete with ours.
-"""
+"""Transitions stored as full matrices."""
 
 import functools
 import math
@@ -16,7 +12,8 @@ from leanhmm.compute.arrays import Floats, Ints, aligned_empty, log_of, normalis
 from leanhmm.compute.elementary import exp, log
 from leanhmm.compute.jit import implements, inline, kernel
 from leanhmm.compute.layout import get, is_narrow, is_wide, padded, put
-from leanhmm.compute.simd import WIDTH, Number, fma, lane_sum, load, maximum, pack, store, where
+from leanhmm.compute.products import add_inner_products, multiply
+from leanhmm.compute.simd import WIDTH, Number, fma, load, maximum, pack, store, where
 from leanhmm.compute.transpose import turn
 from leanhmm.models.transitions.base import Operator, Transition, extend_paths, push
 from leanhmm.models.transitions.sparse import Sparse
@@ -45,31 +42,6 @@ def _with_padding(matrix: Floats) -> Floats:
     result[:, : matrix.shape[1]] = matrix
     result[:, matrix.shape[1] :] = 0
     return result
-
-
-@inline
-def multiply(left: Floats, right: Floats, out: Floats, adding: bool) -> None:
-    """Set `out` to left @ right, or add that to it. Four rows at a time share each load from `right`."""
-    rows, zero = len(left), pack(0.0)
-    for column in range(0, right.shape[1], WIDTH):
-        for row in range(0, rows - 3, 4):
-            a = b = c = d = zero
-            if adding:
-                a, b = load(out, (row, column)), load(out, (row + 1, column))
-                c, d = load(out, (row + 2, column)), load(out, (row + 3, column))
-            for k in range(len(right)):
-                shared = load(right, (k, column))
-                a, b = fma(shared, left[row, k], a), fma(shared, left[row + 1, k], b)
-                c, d = fma(shared, left[row + 2, k], c), fma(shared, left[row + 3, k], d)
-            store(out, (row, column), a)
-            store(out, (row + 1, column), b)
-            store(out, (row + 2, column), c)
-            store(out, (row + 3, column), d)
-        for row in range(rows - rows % 4, rows):
-            a = load(out, (row, column)) if adding else zero
-            for k in range(len(right)):
-                a = fma(load(right, (k, column)), left[row, k], a)
-            store(out, (row, column), a)
 
 
 @inline
@@ -165,24 +137,7 @@ def _sum_outer_products(before: Floats, after: Floats, turned: Floats, flat_turn
 
 @kernel
 def _sum_inner_products(before: Floats, after: Floats, total: Floats) -> None:
-    """The same sum, vectorised across samples, two rows and two columns at a time."""
-    rows, columns = before.shape[1], after.shape[1]
-    chunk = max(256 // columns, 16)
-    for first in range(0, len(before), chunk):
-        for i in range(0, rows, 2):
-            for j in range(0, columns, 2):
-                next_i, next_j = min(i + 1, rows - 1), min(j + 1, columns - 1)
-                a = b = c = d = pack(0.0)
-                for group in range(first, min(first + chunk, len(before))):
-                    left, right = load(after, (group, j, 0)), load(after, (group, next_j, 0))
-                    weight = load(before, (group, i, 0))
-                    a, b = fma(weight, left, a), fma(weight, right, b)
-                    weight = load(before, (group, next_i, 0))
-                    c, d = fma(weight, left, c), fma(weight, right, d)
-                total[i, j] += lane_sum(a)
-                total[i, j + 1] += lane_sum(b)
-                total[i + 1, j] += lane_sum(c)
-                total[i + 1, j + 1] += lane_sum(d)
+    add_inner_products(before, after, total, False)
 
 
 _FEW_STATES = 16  # With fewer, packs that run across states would be mostly padding.

@@ -57,6 +57,9 @@ class Shift(Transition):
     def tocsr(self) -> scipy.sparse.csr_array:
         return self.base.tocsr()
 
+    def inner_matrix(self) -> scipy.sparse.csr_array:
+        return self._inner.tocsr()
+
     def operator(self, *, backward: bool, in_logs: bool) -> Operator:
         return self._inner.operator(backward=backward, in_logs=in_logs)
 

@@ -5,31 +5,14 @@ import sys
 import numpy as np
 from numpy.typing import ArrayLike
 
-from leanhmm.compute.arrays import Array as Array
 from leanhmm.compute.arrays import Floats
-from leanhmm.compute.arrays import Ints as Ints
-from leanhmm.compute.arrays import aligned_empty as aligned_empty
-from leanhmm.compute.jit import inline as inline
-from leanhmm.compute.jit import kernel as kernel
-from leanhmm.compute.layout import unsigned as unsigned
-from leanhmm.compute.simd import WIDTH as WIDTH
-from leanhmm.compute.simd import lane_sum as lane_sum
-from leanhmm.compute.simd import load as load
-from leanhmm.compute.simd import pack as pack
-from leanhmm.compute.simd import store as store
-from leanhmm.compute.threads import run_together as run_together
-from leanhmm.compute.threads import thread_count as thread_count
 from leanhmm.errors import InputError
 from leanhmm.inference.sequences import as_series
 from leanhmm.inference.streaming import Filter
-from leanhmm.inference.streaming import Stepper as Stepper
+from leanhmm.inference.symbols import encoded
 from leanhmm.inference.tables import table_of
-from leanhmm.models.chain import Rows as Rows
 from leanhmm.models.checks import is_real
 from leanhmm.models.hmm import HMM
-from leanhmm.models.transitions.dense import Matrix as Matrix
-from leanhmm.models.transitions.dense import multiply as multiply
-from leanhmm.models.transitions.lumped import Factored as Factored
 from leanhmm.models.transitions.lumped import Lumped
 from leanhmm.reduction.filters.factored import Readout, reporting_states
 from leanhmm.reduction.filters.second_pass import SecondPass
@@ -86,7 +69,7 @@ class ReducedFilter:
 
     def update(self, chunk: ArrayLike) -> Floats:
         """Return the (len(chunk), original states) probabilities. After an error, the filter is unchanged."""
-        values = as_series(chunk, "chunk", self._first.model.emission.shape)
+        values = as_series(encoded(chunk, self._first.model.symbols), "chunk", self._first.model.emission.shape)
         state = self._first.state
         laws, self.last_collapses = self._first.update(values), np.zeros(len(values), bool)
         if self._readout:

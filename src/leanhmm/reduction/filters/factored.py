@@ -6,11 +6,12 @@ import numpy as np
 
 from leanhmm.compute.arrays import Array, Floats, Ints, aligned_empty
 from leanhmm.compute.jit import kernel
+from leanhmm.compute.products import multiply
 from leanhmm.compute.simd import WIDTH, lane_sum, load, pack, store
 from leanhmm.compute.threads import run_together, thread_count
 from leanhmm.inference.streaming import Stepper
 from leanhmm.models.hmm import HMM
-from leanhmm.models.transitions.dense import Matrix, multiply
+from leanhmm.models.transitions.dense import Matrix
 from leanhmm.models.transitions.lumped import Factored, Lumped
 
 

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from leanhmm.compute.arrays import Ints
+from leanhmm.compute.clusters import clusters
 from leanhmm.compute.progress import ProgressLine
 from leanhmm.reduction.keeping import jointly
 from leanhmm.reduction.partitions import by_first_state
-from leanhmm.reduction.search.clusters import clusters, slow_functions
 from leanhmm.reduction.search.flows import contracted, information
 from leanhmm.reduction.search.merging import merged
 from leanhmm.reduction.search.moving import Mover
+from leanhmm.reduction.search.slow_functions import slow_functions
 
 _MOST_CLUSTERS = 512
 _WORK = 2e9  # About a nanosecond each. Work is counted, not timed, so that the search is repeatable.
