@@ -20,7 +20,8 @@ def recording(run):
 
 
 def test_the_demo(run):
-    assert "Reduced 4 states to 2" in run("demo")
+    assert "Reduced 4 states to 2" in run("demo", "-o", "demo.html")
+    assert Path("demo.html").read_text().count("<img") >= 5
 
 
 @pytest.mark.parametrize("options", [[], ["--online"]])

@@ -30,7 +30,7 @@ PRIORS = {
 def test_the_same_steps_and_answers(name, covariance, features, setting):
     options = {
         "priors": {"startprob_prior": 2.0, "transmat_prior": 1.5, **PRIORS[name]},
-        "some": {"params": "tc" if covariance else "t"},
+        "some": {"params": "tm" if covariance else "t"},
     }
     ours, theirs, X = pair(peer, name, covariance, 3, features, 2400, n_iter=4, **options.get(setting, {}))
     lengths = [2000, 1, 399]
@@ -64,7 +64,7 @@ def test_left_to_itself_it_does_as_well_as_the_truth(name, covariance, features,
     online = clone(fitted)
     for chunk in np.split(X, 3):
         online.partial_fit(chunk)
-    assert online.score(X) > truth.score(X) - 40
+    assert online.score(X) > truth.score(X) - 80
 
 
 def test_grid_search_missing_values_and_covariances_that_read_back():

@@ -211,7 +211,7 @@ def test_the_bulk_parser_agrees_with_reading_row_by_row(save, monkeypatch, row):
             return str(error)
 
     in_bulk = outcome()
-    monkeypatch.setattr(series, "_read_plain_rows", lambda block, layout: None)
+    monkeypatch.setattr(series, "_read_plain_rows", lambda *_: None)
     assert outcome() == in_bulk
 
 

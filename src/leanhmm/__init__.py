@@ -42,6 +42,7 @@ _HOMES = {
     "reduction.reduce": ["ErrorCurve", "error_curve", "reduce"],
     "inference.tables": ["symbol_matrices"],
     "reduction.result": ["Reduction"],
+    "io.recordings": ["Recording", "read"],
     "io.model_file": ["load", "save"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
@@ -69,6 +70,8 @@ if TYPE_CHECKING:
     from leanhmm.inference.tables import symbol_matrices as symbol_matrices
     from leanhmm.io.model_file import load as load
     from leanhmm.io.model_file import save as save
+    from leanhmm.io.recordings import Recording as Recording
+    from leanhmm.io.recordings import read as read
     from leanhmm.learning.fit import Fit as Fit
     from leanhmm.learning.fit import fit as fit
     from leanhmm.learning.maximise import Prior as Prior

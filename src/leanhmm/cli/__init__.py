@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from leanhmm.cli import demo, models, series, stream
+from leanhmm.cli import demo, models, pictures, series, stream
 from leanhmm.errors import InputError
 
 app = typer.Typer(
@@ -33,7 +33,17 @@ def _quiet_on_closed_pipe(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for command in demo.demo, series.fit, series.decode, stream.stream, models.reduce, models.show, models.sample:
+for command in (
+    demo.demo,
+    series.fit,
+    series.decode,
+    pictures.report,
+    pictures.plot,
+    stream.stream,
+    models.reduce,
+    models.show,
+    models.sample,
+):
     app.command()(_quiet_on_closed_pipe(command))
 
 
@@ -41,7 +51,7 @@ def main() -> None:
     try:
         app(prog_name="leanhmm")
     except InputError as error:
-        sys.exit(f"leanhmm: error: {error}")
+        sys.exit(f"leanhmm: error: {' '.join(str(error).splitlines())}")
     except MemoryError as error:
         sys.exit(f"leanhmm: error: out of memory. {error}")
     except OSError as error:

@@ -1,17 +1,28 @@
 """The main job on a simulated recording."""
 
+import tempfile
 import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 import leanhmm as lh
 
 _LENGTH = 500_000
 
 
-def demo() -> None:
+def demo(
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The report. [default: a temporary file]")
+    ] = None,
+) -> None:
     """Learn, reduce and decode a built-in simulated recording."""
     import numpy as np
 
     from leanhmm.cli.describe import describe_reduction
+    from leanhmm.cli.page import write_report
+    from leanhmm.io.recordings import Recording
 
     # A channel that is closed or open, with two conductances of each that it flickers between.
     gating = np.kron([[0.995, 0.005], [0.01, 0.99]], [[0.6, 0.4], [0.5, 0.5]])
@@ -39,4 +50,7 @@ def demo() -> None:
         estimate = lh.decode(hmm, y)
         milliseconds = 1e3 * (time.perf_counter() - start)
         print(f"  {name:>7} model: {np.mean(block_of[estimate] == blocks[states]):.2%} right, in {milliseconds:.0f} ms")
-    print("\nOn your own data: leanhmm fit FILE --states N -o model.json, then leanhmm decode model.json FILE")
+    output = output or Path(tempfile.mkdtemp(prefix="leanhmm-"), "demo.html")
+    write_report(output, "A simulated channel", model, Recording([y], 1e-4, "current", None, []))
+    print(f"\n5. Wrote a report with pictures and checks: {output.resolve().as_uri()}")
+    print("\nOn your own data: leanhmm fit FILE -o model.json, then leanhmm report model.json FILE -o report.html")

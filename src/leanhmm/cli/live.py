@@ -18,12 +18,22 @@ import leanhmm as lh
 from leanhmm.compute.arrays import Floats
 from leanhmm.io.feed import Bookmark, past
 from leanhmm.io.model_file import load_with_notes, save_with_notes
+from leanhmm.io.recordings import file_pieces, is_text
 from leanhmm.io.series import read_pieces
 from leanhmm.io.tables import Piece, write_json_lines, write_table
 from leanhmm.io.text import STANDARD_INPUT
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM
 _SAMPLES_AT_ONCE = 1 << 15
+
+
+def _one_sequence(file: Path, column: str | None) -> Iterator[Floats]:
+    for index, piece in enumerate(file_pieces(file, column)):
+        if (index and piece.begins) or piece.values.dtype.kind == "U":
+            raise lh.InputError(
+                f"{file} is not one sequence of numbers, as a stream is: use `fit --online` and `decode`"
+            )
+        yield piece.values
 
 
 class LiveRun:
@@ -49,7 +59,10 @@ class LiveRun:
             print(f"leanhmm: skipped: {error}", file=sys.stderr)
 
         source = STANDARD_INPUT if file == Path("-") else file
-        pieces = read_pieces(source, column, live=True, on_bad_row=report if skip_bad else None)
+        if is_text(file):
+            pieces = read_pieces(source, column, live=True, on_bad_row=report if skip_bad else None)
+        else:
+            pieces = _one_sequence(file, column)
         if os.path.isfile(0 if source is STANDARD_INPUT else source):  # A pipe brings only new samples.
             mismatch = (
                 f"{source} does not begin with the {self._bookmark.samples:,} samples that {self._checkpoint} has "

@@ -8,11 +8,13 @@ import leanhmm as lh
 from leanhmm.cli.options import (
     NOT_SAVED,
     Interval,
+    Json,
     ModelFile,
     ModelOutput,
     Seed,
     TableOutput,
     check_output,
+    say,
     whole_numbers,
 )
 
@@ -34,6 +36,7 @@ def reduce(
     curve: Annotated[bool, typer.Option("--curve", help="Only print the error at every size.")] = False,
     continuous: Continuous = None,
     dialect: Annotated[Literal["storm", "prism"], typer.Option(help="Of a .tra output.")] = "storm",
+    as_json: Json = False,
     output: ModelOutput = None,
 ) -> None:
     """Merge the states of a model: exactly, unless a size, a tolerance or a partition is given.
@@ -58,7 +61,8 @@ def reduce(
     blocks = whole_numbers("--partition", partition)
     original = load_model(model, continuous)
     if curve:
-        return print(describe_curve(lh.error_curve(original, keep=keep, objective=objective)))
+        found = lh.error_curve(original, keep=keep, objective=objective)
+        return say(as_json, {"sizes": found.sizes, "errors": found.errors}, describe_curve(found))
     if states is None and tolerance is None and partition is None:
         if isinstance(original, lh.MarkovChain) and not (keep or original.rewards or original.labels.keys() - {"init"}):
             raise lh.InputError(f"{model}: {NOTHING_TO_KEEP} (here, --states)")
@@ -69,19 +73,29 @@ def reduce(
         lh.save(reduction.model, output, dialect=dialect)
         table = {"state": np.arange(original.n_states), "block": reduction.partition}
         write_table(beside(output, ".blocks.csv"), [table])
-    print(describe_reduction(reduction))
-    print(f"Saved to {output}, and each state's block to {beside(output, '.blocks.csv')}." if output else NOT_SAVED)
+    facts = {"states": reduction.model.n_states, "error": reduction.error, "partition": reduction.partition}
+    say(
+        as_json,
+        facts,
+        describe_reduction(reduction),
+        f"Saved to {output}, and each state's block to {beside(output, '.blocks.csv')}." if output else NOT_SAVED,
+    )
 
 
-def show(model: ModelFile, interval: Interval = None, continuous: Continuous = None) -> None:
+def show(model: ModelFile, interval: Interval = None, continuous: Continuous = None, as_json: Json = False) -> None:
     """Print a model's parameters.
 
     Example: leanhmm show model.json
     """
-    from leanhmm.io.model_file import load_model
+    from leanhmm.io.chains import chain_format
+    from leanhmm.io.model_fields import chain_fields, hmm_fields
+    from leanhmm.io.model_file import load_model, load_with_notes
     from leanhmm.models.describe import describe
 
-    print(describe(load_model(model, continuous), interval))
+    loaded, notes = (load_model(model, continuous), None) if chain_format(model) else load_with_notes(model)
+    loaded, saved = getattr(loaded, "model", loaded), notes.get("interval") if isinstance(notes, dict) else None
+    fields = (hmm_fields if isinstance(loaded, lh.HMM) else chain_fields)(loaded) if as_json else {}
+    say(as_json, fields, describe(loaded, interval or (saved if isinstance(saved, float) and saved > 0 else None)))
 
 
 def sample(

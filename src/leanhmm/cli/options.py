@@ -12,12 +12,17 @@ from leanhmm.errors import InputError
 
 NOT_SAVED = "Not saved: add -o MODEL."
 
-SeriesFile = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or TSV file, plain or gzipped.")]
+SeriesFiles = Annotated[
+    list[Path], typer.Argument(metavar="FILE...", help="CSV, TSV, Parquet, NumPy, xlsx, ABF or FASTA.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
 Column = Annotated[str | None, typer.Option("--column", "-c", help="The column to read: a name, or a number from 1.")]
 ModelOutput = Annotated[Path | None, typer.Option("--output", "-o", help="Save the model here.")]
-TableOutput = Annotated[Path | None, typer.Option("--output", "-o", help="The CSV file to write. [default: stdout]")]
-Family = Annotated[Literal["gaussian", "categorical", "poisson"], typer.Option(help="The kind of observation.")]
+TableOutput = Annotated[Path | None, typer.Option("--output", "-o", help="A CSV or Parquet file. [default: stdout]")]
+Family = Annotated[
+    Literal["gaussian", "categorical", "poisson"] | None, typer.Option(help="[default: gaussian; FASTA: categorical]")
+]
 Sources = Annotated[
     str | None, typer.Option(metavar="K", help="The signal is the sum of K sources of --states each; or auto.")
 ]
@@ -27,7 +32,7 @@ Direction = Annotated[Literal["up", "down"], typer.Option(help="The way the sign
 Order = Annotated[int, typer.Option("--ar", min=0, metavar="P", help="Model autoregressive noise of this order.")]
 Drift = Annotated[bool, typer.Option("--drift", help="Estimate a slowly wandering baseline too.")]
 DriftWindow = Annotated[int | None, typer.Option(help="The samples over which it is estimated. [default: 2000]")]
-Interval = Annotated[float | None, typer.Option(help="Seconds between samples, for dwell times and rates.")]
+Interval = Annotated[float | None, typer.Option(min=1e-300, help="The time between samples. [default: from the file]")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 
@@ -66,9 +71,18 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
 
 
 @contextmanager
-def about(file: Path | str) -> Iterator[None]:
-    """Name the file in errors about its values."""
+def about(*files: Path) -> Iterator[None]:
+    """Name the files in errors about their values."""
     try:
         yield
     except InputError as error:
-        raise error if str(file) in str(error) else InputError(f"{file}: {error}") from None
+        if any(str(file) in str(error) for file in files):
+            raise
+        message = str(error).replace(" of sequence 0 ", " ") if len(files) == 1 else error
+        raise InputError(f"{', '.join(map(str, files))}: {message}") from None
+
+
+def say(as_json: bool, facts: dict[str, Any], *lines: str) -> None:
+    from leanhmm.io.documents import json_text
+
+    print(json_text(facts) if as_json else "\n".join(lines))

@@ -91,10 +91,6 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
     def _recipe(self, features: int) -> str:
         raise NotImplementedError
 
-    def _sizes(self) -> dict[str, int]:
-        """Return the emission's numbers of free parameters, by letter."""
-        return dict.fromkeys(self._letters, self._emission().n_parameters)
-
     def _model(self) -> HMM:
         for name in "startprob_", "transmat_", *self._letters.values():
             if not hasattr(self, name):
@@ -300,9 +296,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
 
     def _free_parameters(self) -> int:
         n = self.n_components
-        return sum(
-            size for letter, size in ({"s": n - 1, "t": n * (n - 1)} | self._sizes()).items() if letter in self.params
-        )
+        return n * n - 1 + self._emission().n_parameters
 
     def aic(self, X: Any, lengths: Any = None) -> float:
         return -2 * self.score(X, lengths) + 2 * self._free_parameters()

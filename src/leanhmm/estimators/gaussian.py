@@ -100,10 +100,6 @@ class GaussianHMM(BaseHMM):
             return {"m": emission.means, "c": emission.covariances}
         return {"m": emission.means[:, None], "c": emission.stds[:, None, None] ** 2}
 
-    def _sizes(self) -> dict[str, int]:
-        emission = self._emission()
-        return {"m": emission.means.size, "c": emission.n_parameters - emission.means.size}
-
     def _maximise(self, emission: Any, statistics: Floats) -> Emission:
         (n, d), kind, total = emission.means.shape, self.covariance_type, statistics[:, 0]
         prior, weight = _per(self.means_prior, n, d), _per(self.means_weight, n, d)
@@ -165,11 +161,6 @@ class GMMHMM(BaseHMM):
 
     def _attributes(self, emission: Any) -> dict[str, Any]:
         return {"m": emission.means, "c": emission.covariances, "w": emission.weights}
-
-    def _sizes(self) -> dict[str, int]:
-        emission = self._emission()
-        sizes = {"m": emission.means.size, "w": emission.weights.size - emission.n_states}
-        return sizes | {"c": emission.n_parameters - sum(sizes.values())}
 
     def _maximise(self, emission: Any, statistics: Floats) -> Emission:
         (n, size, d), parts, flat = emission.means.shape, emission.components, emission.by_component(statistics)

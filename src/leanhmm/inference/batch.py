@@ -13,10 +13,10 @@ from leanhmm.errors import InputError
 from leanhmm.inference.bands import Band, Tile
 from leanhmm.inference.conditioning import streams_for
 from leanhmm.inference.passes import Sink, Smoothed, forward, forward_backward, impossible, probability_sink
-from leanhmm.inference.sequences import Stream, is_list_of_sequences
+from leanhmm.inference.sequences import Stream, is_list_of_sequences, is_remote
 from leanhmm.inference.tables import filter_into
 from leanhmm.inference.viterbi import best_path
-from leanhmm.models.hmm import HMM, require_model
+from leanhmm.models.hmm import HMM, require_model, require_steady
 
 Sequences = list[Array] | tuple[Array, ...]
 Method = Literal["smooth", "viterbi", "filter"]
@@ -69,20 +69,26 @@ def for_each_sequence(model: HMM, y: Any, compute: Callable[[Stream], Array], *,
     return results if is_list_of_sequences(y, model.shape) else results[0]
 
 
+def scores_of(model: HMM, stream: Stream) -> list[float]:
+    if len(stream.bounds) == 2:
+        return [filter_into(model, stream, None, None).log_likelihood]
+    forward(model, stream, evidence=(evidence := np.empty(len(stream.values))))
+    return np.add.reduceat(evidence, stream.bounds[:-1]).tolist()
+
+
 def log_likelihood(model: HMM, y: ArrayLike | Sequences) -> Any:
     """Return the natural logarithm of the data's probability: minus infinity if the data is impossible.
 
     A list of sequences gives a list of floats. Memory does not grow with the length of a sequence.
     """
     require_model("model", model)
-    scores: list[float] = []
-    for stream in streams_for(model, y):
-        if len(stream.bounds) == 2:
-            scores.append(filter_into(model, stream, None, None).log_likelihood)
-        else:
-            evidence = np.empty(len(stream.values))
-            forward(model, stream, evidence=evidence)
-            scores += np.add.reduceat(evidence, stream.bounds[:-1]).tolist()
+    if is_remote(y):
+        from leanhmm.inference.remote import RemotePieces
+
+        pieces = RemotePieces(y, require_steady(model, "data on Dask workers").shape)
+        scores = pieces.log_likelihoods(model)
+        return scores[0] if pieces.is_one_sequence else scores
+    scores = [score for stream in streams_for(model, y) for score in scores_of(model, stream)]
     return scores if is_list_of_sequences(y, model.shape) else scores[0]
 
 

@@ -106,6 +106,7 @@ def forward(
     log_start: Floats | None = None,
     sink: Sink | None = None,
     evidence: Floats | None = None,
+    transposed: bool = False,
 ) -> Outcome:
     """Score a stream.
 
@@ -118,7 +119,7 @@ def forward(
     evidence : (samples,)
         Receives each sample's log-likelihood given the earlier ones.
     """
-    sweeper = Sweeper(model, log_start, itemised=evidence is not None)
+    sweeper = Sweeper(model, log_start, itemised=evidence is not None, transposed=transposed)
 
     def advance(band: Band, start: int, stop: int, entry: Floats) -> tuple[Floats, float]:
         tile = band.tile(start, stop)
@@ -252,6 +253,7 @@ def forward_backward(
     *,
     pairs: bool = False,
     log_start: Floats | None = None,
+    log_end: Floats | None = None,
     filtered_sink: Sink | None = None,
 ) -> Outcome:
     """Smooth a stream, and sum what `collect` returns for each tile.
@@ -262,10 +264,14 @@ def forward_backward(
         Whether `collect` needs the tiles from which jumps are counted.
     log_start
         Replaces the model's initial law.
+    log_end
+        The log-likelihood of later samples, given the last state.
     filtered_sink
         Receives the filtered probabilities.
     """
     sweeper, guess = Sweeper(model, log_start), uniform_message(len(model.initial))
+    if log_end is not None:
+        sweeper.starts[1] = np.exp(log_end - log_end.max()), log_end - log_end.max()
     for bands in layouts(model, stream, sweeps=3):
         smoother = _Smoother(sweeper, bands, COUNT if pairs else SMOOTH, collect, filtered_sink)
         past = settle(bands, smoother.forward, guess, for_both_ways=True)

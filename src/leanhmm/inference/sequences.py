@@ -96,6 +96,10 @@ def as_series(y: Any, name: str = "y", shape: Shape = ()) -> Array:
     return values.reshape(-1)
 
 
+def is_remote(y: Any) -> bool:
+    return hasattr(y, "__dask_graph__")
+
+
 def is_list_of_sequences(y: Any, shape: Shape = ()) -> bool:
     return isinstance(y, list | tuple) and len(y) > 0 and np.ndim(y[0]) > len(shape)
 

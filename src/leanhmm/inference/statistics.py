@@ -44,7 +44,14 @@ def _sum_first_samples(marks: Array, probabilities: Floats, out: Floats) -> None
                 out[state] += lane_sum(where(starts, load(probabilities, (group, state, 0)), 0.0))
 
 
-def expect(model: HMM, stream: Stream, log_start: Floats | None = None, filtered_sink: Sink | None = None) -> Outcome:
+def expect(
+    model: HMM,
+    stream: Stream,
+    log_start: Floats | None = None,
+    filtered_sink: Sink | None = None,
+    *,
+    log_end: Floats | None = None,
+) -> Outcome:
     """Return an outcome whose `total` is the stream's `Statistics`. See `forward_backward` for the options."""
 
     def collect(band: Band, tile: Tile, smoothed: Smoothed) -> Statistics:
@@ -56,4 +63,6 @@ def expect(model: HMM, stream: Stream, log_start: Floats | None = None, filtered
             model.emission.statistics(tile.values, smoothed.probabilities),
         )
 
-    return forward_backward(model, stream, collect, pairs=True, log_start=log_start, filtered_sink=filtered_sink)
+    return forward_backward(
+        model, stream, collect, pairs=True, log_start=log_start, log_end=log_end, filtered_sink=filtered_sink
+    )

@@ -28,13 +28,13 @@ def _push_once(operator: Operator, work: Floats) -> None:
     push(operator, work[0], work[1], work[2])
 
 
-def predicted(model: HMM, state: Floats | None) -> Floats:
+def predicted(model: HMM, state: Floats | None, *, backward: bool = False) -> Floats:
     """Return the log of the law of the next inner state, from that of the last; None before the first."""
     if state is None:
         return model.log_initial
     work = np.empty((3, padded(len(state))))
     work[0, : len(state)] = state
-    _push_once(model.transition.operator(backward=False, in_logs=True), work)
+    _push_once(model.transition.operator(backward=backward, in_logs=True), work)
     return work[1, : len(state)]
 
 

@@ -132,7 +132,9 @@ def sweep(
         put(current, state, get(entry, state) if in_logs else exp(get(entry, state)))
     score = shift = constant(entry, 0.0)
     total = scale = earlier_scale = pending = one = constant(entry, 1.0)  # In logs they stay 1.
-    step = 0
+    step, restart_floor = 0, 1.0
+    for state in range(n if backward else 0):  # Smoothing needs every component of what later samples say.
+        restart_floor = min(restart_floor, start[0, state])
     for count in range(steps):
         step = steps - 1 - count if backward else count
         push(operator, current, predicted, scratch)
@@ -156,7 +158,7 @@ def sweep(
             gained = shift + _absorb_in_logs(predicted, emitted, shift, current)
         else:
             (total, lowest), earlier_scale = _absorb_scaled(predicted, scale, emitted, shift, current), scale
-            if anywhere(minimum(where(restarts, 1.0, lowest * scale), total) < _SAFE):
+            if anywhere(minimum(where(restarts, restart_floor, lowest * scale), total) < _SAFE):
                 return math.nan
             scale = 1.0 / total
             if backward:

@@ -17,6 +17,7 @@ _INDEX_NAME = re.compile(
 )
 # These also name measurements (T, I), so they count only on a column that rises.
 _RISING_INDEX_NAME = re.compile(r"(t|i|k|n|no\.?|#|obs|sample)( ?[(\[].*)?")
+_ROW_NUMBER_NAME = re.compile(r"index|idx|id|rownames?|row|unnamed: 0|i|k|n|no\.?|#|obs|sample")
 _MOST_COLUMNS_LISTED = 12
 
 
@@ -30,6 +31,15 @@ class Column:
 
     def __str__(self) -> str:
         return f"{self.position + 1} ({' '.join(self.names)[:60]!r})" if self.names else f"{self.position + 1}"
+
+    @property
+    def title(self) -> str:
+        return " ".join(self.names)[:60]
+
+    @property
+    def is_time(self) -> bool:
+        """Whether it is an index that is more than the rows' numbers."""
+        return self.is_index and not any(_ROW_NUMBER_NAME.fullmatch(plain_name(name)) for name in self.names[:1])
 
     @cached_property
     def numbers(self) -> list[float]:

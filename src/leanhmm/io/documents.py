@@ -52,6 +52,10 @@ def _json_pieces(value: Any, indent: bytes) -> Iterator[bytes]:
         yield msgspec.json.encode(value, enc_hook=lambda number: number.item())
 
 
+def json_text(document: Document) -> str:
+    return b"".join(_json_pieces(document, b"")).decode()
+
+
 def _with_arrays(value: Any, replace: Callable[[Any], Any]) -> Any:
     """Return nested fields with each leaf replaced."""
     value = msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else value

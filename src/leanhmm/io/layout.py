@@ -48,7 +48,9 @@ class Layout:
     least_width: int
     greatest_width: int
     position: int  # Of the series' column, from 0.
+    name: str
     has_index: bool
+    has_times: bool
     decimal_mark: str
     decimal_mark_is_proven: bool
 
@@ -102,6 +104,8 @@ def find_layout(text: str, wanted: str | int | None, path: str) -> Layout:
         least_width=max(filled_width, min(usual_width, column.position + 1)),
         greatest_width=width,
         position=column.position,
+        name=column.title,
+        has_times=column.position > 0 and columns[0].is_time,
         has_index=column.position > 0 and columns[0].is_index,
         decimal_mark=proven_mark or ("," if delimiter == ";" and width > 1 else "."),
         decimal_mark_is_proven=proven_mark is not None,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,16 @@ from leanhmm.io.text import FIRST_BLOCK_BYTES, read_blocks
 _SUMMARY_LABEL = re.compile(r'[" ]*((grand )?totals?|sum|mean|average):?[" ]*([,;\t| ]|$)', re.IGNORECASE)
 _BULK_MISSING = sorted({"NaN", "None", *cells.MISSING, *map(str.upper, cells.MISSING)})
 _MARK_NAMES = {".": "point", ",": "comma"}
+
+
+Wanted = str | int | None
+
+
+class Piece(NamedTuple):
+    values: NDArray[Any]
+    times: Any  # An Arrow array, or None.
+    begins: bool  # A sequence.
+    name: str
 
 
 def read_series(path: str | os.PathLike[str], column: str | int | None = None) -> NDArray[np.float64]:
@@ -45,6 +55,17 @@ def read_pieces(
     All values before a malformed row are yielded before its error is raised. If `on_bad_row` is given, it gets
     the error instead, and the row is a missing value. With `live`, rows from a pipe are yielded as they arrive.
     """
+    return (piece.values for piece in text_pieces(path, column, live=live, on_bad_row=on_bad_row))
+
+
+def text_pieces(
+    path: str | os.PathLike[str],
+    column: Wanted,
+    *,
+    with_times: bool = False,
+    live: bool = False,
+    on_bad_row: Callable[[InputError], None] | None = None,
+) -> Iterator[Piece]:
     with closing(read_blocks(path, live=live)) as blocks:
         opening = next(blocks, "")
         while True:
@@ -55,9 +76,12 @@ def read_pieces(
                 if len(opening) > FIRST_BLOCK_BYTES or not (more := next(blocks, "")):
                     raise
                 opening += more
-        reader = _BlockReader(layout, str(path), on_bad_row)
+        reader, begins = _BlockReader(layout, str(path), on_bad_row, with_times and layout.has_times), True
         for block in chain([opening.split("\n", layout.lines_above_data)[-1]], blocks):
-            yield from filter(len, reader.read(block))
+            for values, times in reader.read(block):
+                if len(values):
+                    yield Piece(values, times, begins, layout.name)
+                    begins = False
 
 
 class _BlockReader:
@@ -67,7 +91,10 @@ class _BlockReader:
     nothing but plain rows, where it gives the same values much faster.
     """
 
-    def __init__(self, layout: Layout, path: str, on_bad_row: Callable[[InputError], None] | None) -> None:
+    def __init__(
+        self, layout: Layout, path: str, on_bad_row: Callable[[InputError], None] | None, with_times: bool
+    ) -> None:
+        self._with_times, self._times = with_times, list[str]()
         self._layout = layout
         self._on_bad_row = on_bad_row
         self._path = path
@@ -75,25 +102,30 @@ class _BlockReader:
         self._has_values = False
         self._blank_line: int | None = None
 
-    def read(self, block: str) -> Iterator[NDArray[np.float64]]:
-        values = None
+    def read(self, block: str) -> Iterator[tuple[NDArray[np.float64], Any]]:
+        values = times = None
         # A small file takes less time to read row by row than Arrow takes to import.
         if len(block) > (4096 if self._has_values else FIRST_BLOCK_BYTES) and self._blank_line is None:
-            values = _read_plain_rows(block, self._layout)
+            values, times = _read_plain_rows(block, self._layout, self._with_times) or (None, None)
         if values is None:
             good: list[float] = []
+            self._times.clear()
             try:
                 good.extend(self._read_rows(block))
             except InputError:
-                yield np.array(good)
+                yield np.array(good), None
                 raise
-            values = np.array(good)
+            values, times = np.array(good), text_array(self._times) if self._with_times else None
             self._lines_read += block.count("\n")
         else:
             self._lines_read += values.size
             self._has_values = True
         self._refuse_summary_row(block)
-        yield values
+        if times is not None and self._layout.decimal_mark == ",":
+            import pyarrow.compute
+
+            times = pyarrow.compute.replace_substring(times, ",", ".")
+        yield values, times
 
     def _read_rows(self, block: str) -> Iterator[float]:
         layout = self._layout
@@ -113,6 +145,7 @@ class _BlockReader:
                 value = self._value(row)
             except InputError as error:
                 value = self._excused(error)
+            self._times.append(row.cell(0))
             yield value
 
     def _excused(self, error: InputError) -> float:
@@ -162,7 +195,7 @@ class _BlockReader:
         return InputError(f"{self._path}, line {line}: {problem}.")
 
 
-def _read_plain_rows(block: str, layout: Layout) -> NDArray[np.float64] | None:
+def _read_plain_rows(block: str, layout: Layout, with_times: bool) -> tuple[NDArray[np.float64], Any] | None:
     """One value for each line of the block, or None if any line needs a closer look."""
     import pyarrow
     import pyarrow.csv
@@ -182,8 +215,8 @@ def _read_plain_rows(block: str, layout: Layout) -> NDArray[np.float64] | None:
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 18),
             pyarrow.csv.ParseOptions(delimiter=layout.delimiter),
             pyarrow.csv.ConvertOptions(
-                include_columns=[name],
-                column_types={name: pyarrow.float64()},
+                include_columns=[name, *["0"] * with_times],
+                column_types={"0": pyarrow.string(), name: pyarrow.float64()},
                 null_values=_BULK_MISSING,
                 decimal_point=layout.decimal_mark,
             ),
@@ -197,7 +230,11 @@ def _read_plain_rows(block: str, layout: Layout) -> NDArray[np.float64] | None:
     if column.null_count and layout.has_index and re.search(rb'\n[,;|"\t ]+\n', b"\n" + data):
         return None
     values = np.concatenate([_to_numpy(chunk) for chunk in column.chunks])
-    return None if np.isinf(values).any() else values
+    return (
+        None
+        if np.isinf(values).any()
+        else (values, pyarrow.concat_arrays(table.column(1).chunks) if with_times else None)
+    )
 
 
 def _to_numpy(chunk: Any) -> NDArray[np.float64]:
@@ -208,3 +245,12 @@ def _to_numpy(chunk: Any) -> NDArray[np.float64]:
         return values
     is_present = np.unpackbits(np.frombuffer(validity, dtype=np.uint8), count=length, bitorder="little")
     return np.where(is_present, values, np.nan)
+
+
+def text_array(texts: list[str]) -> Any:
+    """As `pyarrow.array`, without its import of pandas."""
+    import pyarrow
+
+    data = [text.encode() for text in texts]
+    ends = np.cumsum([0, *map(len, data)], dtype=np.int32)
+    return pyarrow.StringArray.from_buffers(len(data), pyarrow.py_buffer(ends), pyarrow.py_buffer(b"".join(data)))

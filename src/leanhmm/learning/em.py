@@ -1,15 +1,12 @@
 """Expectation-maximisation from a given model: plain, and accelerated."""
 
-import functools
-import operator
 from typing import NamedTuple
 
 import numpy as np
 
 from leanhmm.compute.arrays import Floats
 from leanhmm.errors import InputError
-from leanhmm.inference.passes import forward, impossible
-from leanhmm.inference.statistics import Statistics, expect
+from leanhmm.inference.statistics import Statistics
 from leanhmm.learning.data import Data
 from leanhmm.learning.maximise import Rules, maximise
 from leanhmm.models.hmm import HMM
@@ -35,16 +32,7 @@ class Climb(NamedTuple):
 
 
 def evaluate(model: HMM, data: Data) -> Point:
-    outcomes = [expect(data.reading(model), stream) for stream in data.streams]
-    statistics = functools.reduce(operator.add, (outcome.total for outcome in outcomes))
-    return Point(model, sum(outcome.log_likelihood for outcome in outcomes), statistics)
-
-
-def score(model: HMM, data: Data) -> float:
-    scores = [forward(data.reading(model), stream).log_likelihood for stream in data.streams]
-    if -np.inf in scores:
-        raise impossible(data.reading(model), data.streams[scores.index(-np.inf)])
-    return sum(scores)
+    return Point(model, *data.expect(model))
 
 
 def _has_converged(history: list[float], data: Data, tol: float) -> bool:
@@ -60,7 +48,7 @@ def plain_em(model: HMM, data: Data, rules: Rules, max_iter: int, tol: float) ->
         if _has_converged(history, data, tol):
             return Climb(model, history, True, point)
         model = maximise(model, point.statistics, rules, data.resolution)
-    history.append(score(model, data))
+    history.append(data.score(model))
     return Climb(model, history, _has_converged(history, data, tol), point)
 
 

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from leanhmm.compute.arrays import Floats
 from leanhmm.errors import InputError
 from leanhmm.inference.batch import Sequences
-from leanhmm.inference.sequences import as_streams
+from leanhmm.inference.remote import RemotePieces
+from leanhmm.inference.sequences import as_streams, is_remote
 from leanhmm.inference.symbols import encoded, symbols_in
-from leanhmm.learning.data import Data
+from leanhmm.learning.data import Data, RemoteData
 from leanhmm.learning.em import Climb
 from leanhmm.learning.families import has_vectors, proposals_for, recipe_for
 from leanhmm.learning.labels import LabelledData
@@ -181,7 +182,9 @@ def fit(
     max_iter = whole_number("max_iter", max_iter, 0)
     if not (is_real(tol) and tol >= 0):
         raise InputError(f"tol must be a number from 0, got {tol!r}")
-    options = sources, identical, levels, direction, ar, drift
+    options, remote = (sources, identical, levels, direction, ar, drift), is_remote(y)
+    if remote and (ar or drift or direction != "up" or states is not None or (start and start.needs_conditioning)):
+        raise InputError("data on Dask workers cannot be fitted with ar, drift, direction or states")
     if start is not None:
         check_start(start, n_states, family)
         start = with_structure(start, options)
@@ -189,12 +192,15 @@ def fit(
     elif n_states is None:
         raise InputError("give n_states, the number of states to learn, or start, a model to improve")
     else:
-        n, found = checked_state_count(n_states), symbols_in(y) if family in (None, "categorical") else None
+        n, found = (
+            checked_state_count(n_states),
+            symbols_in(y) if family in (None, "categorical") and not remote else None,
+        )
         recipe = recipe_for("categorical" if found else family, covariance, components, vectors=has_vectors(y))
         symbols, shape = tuple(found) if found else None, proposals_for(recipe).shape
         structure = Structure.checked(n, recipe, *options)
     rules = rules_for(fixed, start, stationary=stationary, shared_std=covariance == "tied" and not shape, prior=prior)
-    data = Data(as_streams(encoded(y, symbols), shape))
+    data = RemoteData(RemotePieces(y, shape)) if remote else Data(as_streams(encoded(y, symbols), shape))
     is_plain = (
         start.n_states == len(start.initial) and not (start.is_superposed or start.drift)
         if start
@@ -206,8 +212,8 @@ def fit(
         raise InputError("stationary=True cannot be used with a fixed initial law, a lumped model or sources")
     if states is not None and not is_plain:
         raise InputError("states= is for plain models: not lumped, and without sources, autoregression or drift")
-    for stream in data.streams if start is None or start.needs_conditioning or states is not None else ():
-        stream.check(start.emission if start else proposals_for(recipe))
+    if start is None or start.needs_conditioning or states is not None:
+        data.check(start.emission if start else proposals_for(recipe))
     labelled = None if states is None else LabelledData(data, states, n)
 
     if start is None:
@@ -256,5 +262,4 @@ def _result(climb: Climb, data: Data, rules: Rules, tol: float) -> Fit:
             model.emission.rebased(climb.last.statistics.emission, climb.last.model.emission),
             data.resolution,
         )
-    lengths = tuple(length for stream in data.streams for length in np.diff(stream.bounds).tolist())
-    return Fit(model, climb.history[-1], climb.converged, reason, tuple(climb.history), found, lengths, rules)
+    return Fit(model, climb.history[-1], climb.converged, reason, tuple(climb.history), found, data.lengths, rules)

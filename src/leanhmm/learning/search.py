@@ -20,7 +20,7 @@ from leanhmm.compute.arrays import normalised_rows
 from leanhmm.errors import InputError
 from leanhmm.inference.statistics import Statistics
 from leanhmm.learning.data import Data
-from leanhmm.learning.em import Climb, Point, accelerated_em, score
+from leanhmm.learning.em import Climb, Point, accelerated_em
 from leanhmm.learning.maximise import Rules
 from leanhmm.learning.proposals import Proposals
 from leanhmm.models.checks import whole_number
@@ -93,7 +93,7 @@ class Search:
         # How the first state is treated can change the order of close optima, so each of those is finished.
         close = [point for point in found if self._score(found[0]) - self._score(point) < 5]
         results = []
-        for point in self._distinct(close)[: effort.finalists if self._data is self._all else 1]:
+        for point in self._distinct(close)[: effort.finalists if self._data.length == self._all.length else 1]:
             model = self.loosened(point.model, stationary=rules.stationary)
             results.append(accelerated_em(model, self._all, rules, max_iter, tol))
         point, climb = max(results, key=lambda result: self._score(result[0]))
@@ -104,7 +104,7 @@ class Search:
         """Climb to the top, and note whether that is a model of separate levels which the data all needs."""
         point = self._climb(point.model, 60)
         if self._n > 1 and self._resolved(point):
-            without_one = max(score(model, self._data) for model in self._merges(point))
+            without_one = max(self._data.score(model) for model in self._merges(point))
             if point.log_likelihood - without_one > 5 + 2 * np.log(self._data.length):
                 self._separate_levels.append(point)
         return point

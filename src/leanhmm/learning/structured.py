@@ -12,7 +12,7 @@ from leanhmm.errors import InputError
 from leanhmm.inference.conditioning import baseline_of, smoothed_curve, windows
 from leanhmm.inference.sequences import Stream
 from leanhmm.learning.data import Data
-from leanhmm.learning.em import Climb, plain_em, score
+from leanhmm.learning.em import Climb, plain_em
 from leanhmm.learning.families import proposals_for
 from leanhmm.learning.maximise import Rules
 from leanhmm.learning.search import FAVOUR, QUICK, THOROUGH, Search
@@ -198,7 +198,7 @@ class StructuredSearch:
             ):
                 model = self._sources(data, count := count + 1, True, rules)
                 # The parameters are as many for any number of copies. BIC charges each copy as one more.
-                bic = -2 * score(model, with_lags(data, order)) + count * math.log(data.length)
+                bic = -2 * with_lags(data, order).score(model) + count * math.log(data.length)
                 best, least = (model, bic) if bic < least else (best, least)
             assert best
             return best

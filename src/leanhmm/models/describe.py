@@ -32,7 +32,7 @@ def describe(model: HMM | MarkovChain, interval: float | None = None) -> str:
 
 
 def _describe_sources(model: HMM, interval: float | None) -> list[str]:
-    unit, (means, variances) = "s" if interval else "samples", model.plain.emission.moments()
+    unit, (means, variances) = "time units" if interval else "samples", model.plain.emission.moments()
     parts = [
         f"Sum of {sum(model.copies)} sources, {model.n_states:,} joint states. "
         f"Baseline {means[0]:.6g}, noise {variances[0] ** 0.5:.4g}."
@@ -98,7 +98,7 @@ def _describe_hmm(model: HMM, interval: float | None) -> str:
     columns["initial"] = (f"{probability:.3f}" for probability in model.initial)
     matrix = transition.tocsr()
     if n == model.n_states:
-        columns["mean stay" + " (s)" * bool(interval)] = (
+        columns["mean stay" + (f" (step {interval:g})" if interval else "")] = (
             f"{(interval or 1) / (1 - stay):.4g}" if stay < 1 else "for ever" for stay in matrix.diagonal()
         )
     return "\n".join([title, table(list(columns), zip(*columns.values(), strict=False), n), *_matrix(matrix)])
