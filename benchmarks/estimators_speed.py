@@ -5,6 +5,7 @@ python benchmarks/estimators_speed.py [--features 1 6 40] [--states 5]
 
 import argparse
 import copy
+import time
 
 import numpy as np
 from hmmlearn import hmm
@@ -32,6 +33,7 @@ for name, covariance in CASES:
                 def call(estimator, method=method, data=data, lengths=lengths):
                     return getattr(copy.deepcopy(estimator) if method == "fit" else estimator, method)(data, lengths)
 
+                time.sleep(0.12)  # Until the threads of BLAS, which hmmlearn woke, have stopped spinning.
                 ours, theirs = (best_time(lambda each=each, call=call: call(each), seconds=0.02)[0] for each in both)
                 ratios.append(theirs / ours)
             cells.append(f"{ratios[-2]:.1f} / {ratios[-1]:.0f}")

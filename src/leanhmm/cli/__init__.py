@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from leanhmm.cli import demo, models, pictures, series, stream
+from leanhmm.cli import decode, demo, fit, models, pictures, stream
 from leanhmm.errors import InputError
 
 app = typer.Typer(
@@ -35,8 +35,8 @@ def _quiet_on_closed_pipe(command: Callable[..., None]) -> Callable[..., None]:
 
 for command in (
     demo.demo,
-    series.fit,
-    series.decode,
+    fit.fit,
+    decode.decode,
     pictures.report,
     pictures.plot,
     stream.stream,

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 import leanhmm as lh
 from leanhmm import plot
 from leanhmm.io.atomic import atomic_write
+from leanhmm.io.clock import as_numbers
 from leanhmm.io.recordings import Recording
 from leanhmm.models.describe import describe
 from leanhmm.models.printing import table
@@ -93,9 +94,12 @@ def write_report(path: Path, title: str, model: Any, recording: Recording) -> di
     )
     occupancy = table(["state", "share of time", "stays", "mean stay"], rows, int(np.count_nonzero(stays)))
     timing: dict[str, Any] = {"interval": recording.interval, "name": recording.name}
+    origin = 0.0
+    if recording.times and len(y) == 1 and (first_time := as_numbers(recording.times[0][:1])) is not None:
+        origin = first_time[0] / step if abs(first_time[0]) < 1e6 else 0.0  # Dates count from the first.
     summary = f"{count:,} samples" + f" in {len(y):,} sequences" * (len(y) > 1)
     summary += (
-        f", {step:g} apart. Times are in the unit of the file's time column"
+        f", {step:g} apart. Times are in the file's unit; seconds for dates and ABF"
         if recording.interval
         else ". Times are in samples"
     )
@@ -104,7 +108,7 @@ def write_report(path: Path, title: str, model: Any, recording: Recording) -> di
         *(f"<p><b>Note:</b> {html.escape(notice)}.</p>" for notice in filter(None, [recording.notice])),
         "<h2>Signal and states</h2>",
         _figure(
-            functools.partial(plot.trace, model, y, states, **timing),
+            functools.partial(plot.trace, model, y, states, start=origin, **timing),
             f"The whole recording{', less its estimated baseline' * bool(drifts)}. Even a one-sample event shows.",
             11,
         ),
@@ -113,7 +117,7 @@ def write_report(path: Path, title: str, model: Any, recording: Recording) -> di
         changes = np.flatnonzero(np.diff(states[0]))
         first = max(int(changes[len(changes) // 2]) - _DETAIL // 2, 0) if len(changes) else 0
         span = np.s_[first : first + _DETAIL]
-        draw = functools.partial(plot.trace, model, y[0][span], states[0][span], start=first, **timing)
+        draw = functools.partial(plot.trace, model, y[0][span], states[0][span], start=origin + first, **timing)
         parts.append(_figure(draw, f"A close-up of {_DETAIL} samples.", 11))
     pictures = [
         _figure(

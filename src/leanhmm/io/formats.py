@@ -95,8 +95,12 @@ def workbook(path: Path, wanted: Wanted) -> Iterator[Piece]:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > _MOST_WORKBOOK_BYTES:
             raise InputError(f"{path} unpacks to over the limit of 1 GiB. Save it as CSV.")
-    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-        sheets = {name: sheet for name in book.sheet_names if (sheet := book.get_sheet_by_name(name)).height}
+    with CalamineWorkbook.from_path(path) as book:
+        sheets = {
+            name: sheet
+            for name in book.sheet_names
+            if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
+        }
         sheets = {
             name: sheet
             for name, sheet in sheets.items()

@@ -60,10 +60,13 @@ def _describe_chain(chain: MarkovChain) -> str:
     return "\n".join([*parts, *(_matrix(chain.transition) if chain.n_states <= MOST_COLUMNS else [])])
 
 
-def _matrix(matrix: csr_array) -> list[str]:
+def _matrix(matrix: csr_array, tiny: float = 0.0) -> list[str]:
     if (m := matrix.shape[0]) > MOST_COLUMNS:
         return [f"{matrix.nnz:,} transitions"]
-    rows = ([state, *(f"{value:.4g}" for value in row)] for state, row in enumerate(matrix.toarray()))
+    rows = (
+        [state, *("~0" if 0 < value < tiny else f"{value:.4g}" for value in row)]
+        for state, row in enumerate(matrix.toarray())
+    )
     return ["Transitions", table(["from", *(f"to {state}" for state in range(m))], rows, m)]
 
 
@@ -101,4 +104,4 @@ def _describe_hmm(model: HMM, interval: float | None) -> str:
         columns["mean stay" + (f" (step {interval:g})" if interval else "")] = (
             f"{(interval or 1) / (1 - stay):.4g}" if stay < 1 else "for ever" for stay in matrix.diagonal()
         )
-    return "\n".join([title, table(list(columns), zip(*columns.values(), strict=False), n), *_matrix(matrix)])
+    return "\n".join([title, table(list(columns), zip(*columns.values(), strict=False), n), *_matrix(matrix, 1e-12)])

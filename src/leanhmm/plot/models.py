@@ -38,9 +38,15 @@ def transitions(model: HMM | MarkovChain, partition: Any = None, *, ax: Axes | N
     if n <= 20:
         ax.set(xticks=range(n), xticklabels=order, yticks=range(n), yticklabels=order)
     for (row, column), value in np.ndenumerate(image if n <= 6 else np.empty((0, 0))):
-        text = f"{value:.3g}" if 0.9 < value < 1 else f"{value:.1g}" if value < 0.01 else f"{value:.2g}"
+        text = f"{value:.4g}" if 0.9 < value < 1 else f"{value:.1g}" if value < 0.01 else f"{value:.2g}"
         ax.text(
-            column, row, text, ha="center", va="center", fontsize=7, color="w" if value and norm(value) > 0.6 else "k"
+            column,
+            row,
+            text,
+            ha="center",
+            va="center",
+            fontsize=9 if n < 5 else 7,
+            color="w" if value and norm(value) > 0.6 else "k",
         )
     ax.set(xlabel="to state", ylabel="from state")
     return ax

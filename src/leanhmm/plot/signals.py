@@ -35,19 +35,29 @@ def _outline(values: Array) -> tuple[Array, Array]:
     return firsts.repeat(2), np.column_stack([each.reduceat(values, firsts) for each in (np.fmin, np.fmax)]).ravel()
 
 
+def _bulk(values: Array, levels: Array) -> tuple[float, float]:
+    """Return a range that holds all levels, and all values but an artefact so large that it would flatten the rest."""
+    low, high = np.nanquantile(values[:: len(values) // 100_000 + 1], [0.005, 0.995])
+    low, high = min(low, levels.min()), max(high, levels.max())
+    margin, least, most = high - low, np.nanmin(values), np.nanmax(values)
+    if margin and (least < low - 2 * margin or most > high + 2 * margin):
+        return max(least, low - margin / 2), min(most, high + margin / 2)
+    return least, most
+
+
 def trace(
     model: HMM,
     y: Any,
     states: Any = None,
     *,
     interval: float | None = None,
-    start: int = 0,
+    start: float = 0,
     name: str = "",
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the signal with the level of its state, by default the decoded one. Sequences are drawn end to end.
 
-    For symbols, the states alone are drawn. `start` is the number of the first sample.
+    For symbols, the states alone are drawn. `start` is the time of the first sample, in samples.
     """
     ax, sequences = axes_for(ax, 11), _values(model, y)
     path, step = np.concatenate(_sequences(decode(model, y) if states is None else states)), interval or 1
@@ -58,7 +68,15 @@ def trace(
         blocks = model.transition.blocks
         shown = (np.bincount(blocks, model.emission.moments()[0]) / np.bincount(blocks))[path]
         times, values = _outline(np.concatenate(sequences))
-        ax.plot((start + times) * step, values, color="0.7", linewidth=0.6, label="signal")
+        ax.plot((start + times) * step, values, color="0.62", linewidth=0.6, label="signal")
+        low, high = _bulk(np.concatenate(sequences), shown)
+        if low > np.nanmin(values) or high < np.nanmax(values):
+            ax.set_ylim(low, high)
+            ax.set_title(
+                f"Cut off: the signal runs from {np.nanmin(values):.4g} to {np.nanmax(values):.4g}",
+                fontsize="small",
+                loc="right",
+            )
     times, values = _outline(shown)
     ax.plot((start + times) * step, values, color="#b2182b", linewidth=0.9, drawstyle="steps-mid", label="decoded")
     for index, end in enumerate(np.cumsum([len(each) for each in sequences])[:-1] if len(sequences) <= 100 else []):
@@ -79,17 +97,19 @@ def histogram(model: HMM, y: Any, states: Any = None, *, name: str = "", ax: Axe
         model.plain.transition.blocks,
     )
     values, shares = values[~np.isnan(values)], np.bincount(path, minlength=n) / len(path)
-    low, high = (
-        np.quantile(values[:: len(values) // 1_000_000 + 1], [1e-4, 1 - 1e-4])
-        if len(values) > 10_000
-        else (values.min(), values.max())
-    )
+    low, high = _bulk(values, emission.levels())
     if isinstance(emission, Categorical | Poisson):
         width = max((high - low) // 60, 1)
         edges = np.arange(np.floor(low), high + width + 1, width) - 0.5
         grid = np.unique(np.linspace(edges[0] + 0.5, edges[-1] - 0.5, 400).round())
     else:
-        edges = np.histogram_bin_edges(values[:1], int(np.clip(np.sqrt(len(values)), 10, 120)), (low, high))
+        width = (high - low) / np.clip(np.sqrt(len(values)), 10, 120) or 1.0
+        if len(gaps := np.diff(np.unique(values[:20_000]))) and width / 20 < (step := np.median(gaps)) < 2 * width:
+            width, low = (
+                step * np.ceil(width / step),
+                values[0] + step * (np.floor((low - values[0]) / step) - 0.5),
+            )  # Whole digitiser steps.
+        edges = np.arange(low, high + 1.5 * width, width)
         grid = np.linspace(edges[0], edges[-1], 600)
     heights = np.histogram(values, edges)[0] / (len(values) * np.diff(edges))
     ax.stairs(heights, edges, fill=True, color="0.82", label="data")
