@@ -1,6 +1,8 @@
 """The command line. Commands import the library only when they run, so that help is quick."""
 
+import atexit
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -48,6 +50,9 @@ for command in (
 
 
 def main() -> None:
+    # numba makes millions of objects that live to the end. Scanning them would add a fifth to a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="leanhmm")
     except InputError as error:

@@ -12,6 +12,9 @@ def _with_rare_levels(y: list[Any], size: int) -> int:
     import numpy as np
 
     best = lh.fit(y, size, covariance="tied", tol=1e-6)
+    entries = np.concatenate([lh.events(path)[0] for path in lh.decode(best.model, y)])
+    if np.bincount(entries, minlength=size).min() < 2 < best.n_samples // 10_000:
+        return 0  # A level that a long record visits once is an artefact.
     spacing = np.diff(best.model.emission.levels()).min()
     for _ in range(3):
         more = lh.fit(y, best.model.n_states + 1, covariance="tied", tol=1e-6)
@@ -30,10 +33,10 @@ def choose(y: list[Any], options: dict[str, Any], lines: list[str]) -> int:
     from leanhmm.learning.selection import separate_peaks
 
     plain = options["family"] in (None, "gaussian") and not options["drift"] and y[0].dtype.kind == "f"
-    if plain and (peaks := separate_peaks(y)) > 1:
+    peaks = separate_peaks(y) if plain else 1
+    if peaks > 1 and (size := _with_rare_levels([each[:_CHOOSING_SAMPLES] for each in y[:20]], peaks)):
         options["covariance"] = "tied"
-        size = _with_rare_levels([each[:_CHOOSING_SAMPLES] for each in y[:20]], peaks)
-        rare = f", and {size - peaks} more lie(s) as far apart but too rare to show" * (size > peaks)
+        rare = f", and the fit found {size - peaks} more too rare to show there" * (size > peaks)
         lines.append(f"Chose {size} states with one noise level: the histogram has {peaks} separate peaks{rare}.")
         return size
     share = min(_CHOOSING_SAMPLES / sum(map(len, y)), 1)

@@ -45,7 +45,12 @@ def decode(
     hmm, recording = load_hmm(model), read_recording(files, column, interval)
     with about(*files):
         laws = (lh.smooth if method == "smooth" else lh.filter)(hmm, recording.sequences) if probabilities else None
-        paths = [each.argmax(axis=1) for each in laws] if laws else lh.decode(hmm, recording.sequences, method)
+        paths = (
+            [each.argmax(axis=1) for each in laws]
+            if laws
+            else lh.decode(hmm, recording.sequences, method, compact=True)
+        )
+    recording.sequences.clear()  # Memory for the writing.
     tables = _tables(hmm, recording, paths, laws, events)
     write_json_lines(tables) if as_json and not output else write_table(output, tables)
     if as_json and output:

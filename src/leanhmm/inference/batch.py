@@ -122,11 +122,11 @@ def viterbi(model: HMM, y: ArrayLike | Sequences) -> Any:
     return for_each_sequence(model, y, lambda stream: best_path(model, stream))
 
 
-def decode(model: HMM, y: ArrayLike | Sequences, method: Method = "smooth") -> Any:
+def decode(model: HMM, y: ArrayLike | Sequences, method: Method = "smooth", *, compact: bool = False) -> Any:
     """Return the (T,) estimated states, without holding their probabilities.
 
     "smooth" picks the likeliest state at each time, which makes the fewest errors. "filter" does so from
-    past samples only. "viterbi" picks the likeliest whole path.
+    past samples only. "viterbi" picks the likeliest whole path. `compact` allows the smallest integer type.
     """
     if method == "viterbi":
         return viterbi(model, y)
@@ -134,7 +134,7 @@ def decode(model: HMM, y: ArrayLike | Sequences, method: Method = "smooth") -> A
         raise InputError(f"method must be 'smooth', 'viterbi' or 'filter', got {method!r}")
 
     def compute(stream: Stream) -> Ints:
-        out = np.empty(len(stream.values), np.int64)
+        out = np.empty(len(stream.values), np.min_scalar_type(model.n_states) if compact else np.int64)
         (run_smoother if method == "smooth" else _run_filter)(model, stream, _state_sink(model, out))
         return out
 

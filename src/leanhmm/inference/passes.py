@@ -194,7 +194,9 @@ class _Smoother:
         self._kept_in_logs: dict[tuple[Band, int], bool] = {}
         n, groups = len(sweeper.model.initial), bands[0].groups(bands[0].steps)
         size = groups * n * WIDTH
-        keeps = size <= (_KEPT_NUMBERS if n >= 48 or bands[0].lanes == 1 else _KEPT_NUMBERS // 8)
+        keeps = size <= (
+            _KEPT_NUMBERS if sweeper.model.transition.cost > 40 * n or bands[0].lanes == 1 else _KEPT_NUMBERS // 8
+        )
         # With very many states, even a message a tile is too much. Then most are dropped, and redone when needed.
         self._cuts = cut_tiles(bands[0], for_both_ways=True)
         self._every = math.isqrt(len(self._cuts)) if len(self._cuts) * n * bands[0].lanes > _KEPT_NUMBERS else 1

@@ -102,7 +102,8 @@ class RemotePieces:
     """Holds a bag of sequences, or one chunked array, in the workers' memory for as long as it lives."""
 
     def __init__(self, y: Any, shape: Shape) -> None:
-        import dask
+        from dask.base import persist
+        from dask.delayed import delayed
 
         self.is_one_sequence = hasattr(y, "chunks")
         if not hasattr(y, "to_delayed") or hasattr(y, "columns") or hasattr(y, "divisions"):
@@ -112,9 +113,7 @@ class RemotePieces:
             if self.is_one_sequence
             else y.to_delayed()
         )
-        self._pieces = list(
-            dask.persist(*(dask.delayed(_as_piece)(each, shape, self.is_one_sequence) for each in contents))
-        )
+        self._pieces = list(persist(*(delayed(_as_piece)(each, shape, self.is_one_sequence) for each in contents)))
         sizes = self.map(_sizes)
         self._pieces, sizes = (
             [piece for piece, each in zip(self._pieces, sizes, strict=True) if len(each)],
@@ -125,15 +124,16 @@ class RemotePieces:
         self.offsets = np.cumsum([0, *map(sum, sizes)]).tolist()
         self.lengths = (self.offsets[-1],) if self.is_one_sequence else tuple(np.concatenate(sizes).tolist())
         places = zip(self._pieces, self.offsets, itertools.accumulate(map(len, sizes), initial=0), strict=False)
-        self._pieces = list(dask.persist(*(dask.delayed(_placed)(*place) for place in places)))
+        self._pieces = list(persist(*(delayed(_placed)(*place) for place in places)))
 
     def _run(self, tasks: list[tuple[Any, ...]]) -> list[Any]:
         """Each task is a function, the number of its piece, and its other arguments."""
-        import dask
+        from dask.base import compute
+        from dask.delayed import delayed
 
         # Bound beforehand, so that Dask does not search the arguments for collections.
         bound = ((functools.partial(_call, work, arguments), self._pieces[index]) for work, index, *arguments in tasks)
-        return list(dask.compute(*(dask.delayed(call, pure=False)(piece) for call, piece in bound)))
+        return list(compute(*(delayed(call, pure=False)(piece) for call, piece in bound)))
 
     def map(self, work: Callable[..., Any], *arguments: Any, offsets: bool = False) -> list[Any]:
         """Return work(piece, [its offset,] *arguments) for every piece."""

@@ -37,7 +37,8 @@ def largest(vector: Floats, n: int) -> Number:
 def _log_sum(vector: Floats, n: int) -> Number:
     peak, total = largest(vector, n), constant(vector, 0.0)
     for state in range(n):
-        total += exp(get(vector, state) - peak)
+        if anywhere(get(vector, state) > peak - 50.0):
+            total += exp(get(vector, state) - peak)
     return peak + log(total)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow
 
 from leanhmm.compute.arrays import Array
 from leanhmm.errors import InputError
@@ -99,6 +100,7 @@ def read(paths: FilePath | Iterable[FilePath], column: Wanted = None) -> Recordi
         buffers[-1][0].extend(piece.values.view(np.uint8).data)
         times.append(piece.times)
         name = piece.name
+    pyarrow.default_memory_pool().release_unused()
     sequences = [np.frombuffer(buffer, kind) for buffer, kind in buffers]
     if len({each.dtype for each in sequences}) != 1:
         raise InputError("give at least one file, and do not mix FASTA files with files of numbers")

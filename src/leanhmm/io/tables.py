@@ -86,13 +86,19 @@ def _write_pieces(write: Callable[[bytes], object], pieces: Iterable[Piece]) -> 
         write_rows(write, [piece[name] for name in names], ",")
 
 
+def _only_digits(column: Any) -> bool:
+    """Whether strings hold nothing but digits, points, dashes and slashes. Much quicker than parsing them."""
+    texts = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in column.chunks)
+    return all(text.min(initial=ord("0")) >= ord("-") and text.max(initial=0) <= ord("9") for text in texts)
+
+
 def write_rows(write: Callable[[bytes], object], columns: list[Any], delimiter: str) -> None:
     """Write columns as lines of text."""
     table = pyarrow.Table.from_arrays(list(map(_to_arrow, columns)), names=list(map(str, range(len(columns)))))
     for start in range(0, table.num_rows, _ROWS_AT_A_TIME):
         part, quoting, rows = table.slice(start, _ROWS_AT_A_TIME), "none", io.BytesIO()
         for index, column in enumerate(part.columns):
-            if pyarrow.types.is_string(column.type) and _typed(column).type == column.type:
+            if pyarrow.types.is_string(column.type) and not _only_digits(column) and _typed(column).type == column.type:
                 # Words are quoted. An apostrophe keeps a spreadsheet from taking one for a formula.
                 inert = pyarrow.compute.replace_substring_regex(column, r"^([=+@\t\r-])", r"'\1")
                 part, quoting = part.set_column(index, str(index), inert), "needed"

@@ -59,5 +59,5 @@ def _largest_share(emission: Emission, seen: float) -> float:
     """Return the longest block, as a share of the samples seen. It rises once EM has had its steps."""
     order = np.argsort(emission.levels())
     overlap = float(emission.overlap(order[:-1], order[1:]).max(initial=0.0))
-    share = max(3 * (1 - overlap) ** 3, 1 / 128)
+    share = max(3 * (1 - overlap) ** 3, 1 / 128, math.sqrt(seen) / 6000)
     return min(share * (1 + seen * share**2 / 20), 0.7)

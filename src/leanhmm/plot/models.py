@@ -39,6 +39,7 @@ def transitions(model: HMM | MarkovChain, partition: Any = None, *, ax: Axes | N
         ax.set(xticks=range(n), xticklabels=order, yticks=range(n), yticklabels=order)
     for (row, column), value in np.ndenumerate(image if n <= 6 else np.empty((0, 0))):
         text = f"{value:.4g}" if 0.9 < value < 1 else f"{value:.1g}" if value < 0.01 else f"{value:.2g}"
+        text = "~0" if 0 < value < 1e-12 else text
         ax.text(
             column,
             row,
@@ -56,13 +57,14 @@ def error_curve(curve: ErrorCurve, *, ax: Axes | None = None) -> Axes:
     """Draw what `leanhmm.error_curve` found, with two standard errors either way."""
     ax = axes_for(ax)
     ax.errorbar(curve.sizes, curve.errors, 2 * curve.standard_errors, fmt=".-", clip_on=False)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(
         xlabel="states kept",
         ylabel="nats lost a step",
         ylim=(0, None),
         xscale="log" if curve.sizes[-1] > 100 else "linear",
     )
+    if curve.sizes[-1] <= 100:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax
 
 

@@ -16,7 +16,7 @@ from leanhmm.models.emissions.gaussian import NARROWEST, Gaussian
 from leanhmm.models.emissions.poisson import Poisson
 from leanhmm.models.transitions.copies import occupations
 
-_INNER_STEPS = 30
+_INNER_STEPS = 12
 
 
 class Sum:
@@ -37,14 +37,16 @@ class Sum:
         """Return how often each joint state holds each distinct value, those values, and each source state's."""
         distinct, groups, columns, used = [], [], [], 0
         sizes = [len(table) for table in self._tables()]
+        small = np.prod(sizes) <= 4096  # Then a sparse matrix costs more to make than it saves.
         for axis, (table, each) in enumerate(zip(self._tables(), values, strict=True)):
             unique, group = np.unique(each, return_inverse=True)
             digit = np.arange(np.prod(sizes)) // np.prod(sizes[axis + 1 :], dtype=int) % sizes[axis]
-            columns.append(scipy.sparse.csr_array(table @ np.eye(len(unique))[group])[digit])
+            counts = table @ np.eye(len(unique))[group]
+            columns.append((counts if small else scipy.sparse.csr_array(counts))[digit])
             distinct.append(unique)
             groups.append(used + group)
             used += len(unique)
-        return scipy.sparse.hstack(columns, "csr"), np.concatenate(distinct), groups
+        return np.hstack(columns) if small else scipy.sparse.hstack(columns, "csr"), np.concatenate(distinct), groups
 
     @property
     def n_parameters(self) -> int:
@@ -71,7 +73,7 @@ class GaussianSum(Sum, Gaussian):
         return self.tied([part.means for part in self.parts])
 
     def design(self) -> scipy.sparse.csr_array:
-        return self._levels[0]
+        return scipy.sparse.csr_array(self._levels[0])
 
     def moved(self, step: Floats, std: float) -> Self:
         _, levels, groups = self._levels
@@ -85,7 +87,7 @@ class GaussianSum(Sum, Gaussian):
         scales = np.sqrt(2) * self.stds / self._unit  # Of the statistics' distances.
         step = np.zeros(len(levels))
         if "means" not in fixed:  # The least change, which leaves alone what the sum cannot show.
-            normal = (design.T @ design.multiply((total / scales**2)[:, None])).toarray()
+            normal = design.T @ (design * (total / scales**2)[:, None]) @ np.eye(len(levels))  # Dense either way.
             step = np.linalg.lstsq(normal, design.T @ (linear / scales), rcond=1e-12)[0]
         stds = [part.stds for part in self.parts]
         if "stds" not in fixed:

@@ -11,7 +11,7 @@ from leanhmm.compute.arrays import Floats, Ints, log_of
 from leanhmm.compute.elementary import exp, log
 from leanhmm.compute.jit import implements, inline, kernel
 from leanhmm.compute.layout import constant, get, put
-from leanhmm.compute.simd import Number, fma, lane_sum, load, maximum, pack, where
+from leanhmm.compute.simd import Number, anywhere, fma, lane_sum, load, maximum, minimum, pack, where
 from leanhmm.models.transitions.base import Operator, Transition, extend_paths, push
 
 
@@ -51,10 +51,11 @@ def _push(edges: Edges, source: Floats, out: Floats, scratch: Floats) -> None:
 def log_gather(edges: LogEdges, output: int, source: Floats) -> Number:
     """Return one output of the product, in logs."""
     first, last = edges.starts[output], edges.starts[output + 1]
-    peak = constant(source, -math.inf)
+    peak = second = constant(source, -math.inf)
     for edge in range(first, last):
-        peak = maximum(get(source, edges.inputs[edge]) + edges.weights[edge], peak)
-    if last - first < 2:
+        term = get(source, edges.inputs[edge]) + edges.weights[edge]
+        peak, second = maximum(term, peak), maximum(minimum(term, peak), second)
+    if not anywhere(second > peak - 50.0):  # Usual where logs are needed: one term is all that counts.
         return peak
     total = constant(source, 0.0)
     for edge in range(first, last):
