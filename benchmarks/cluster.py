@@ -35,7 +35,7 @@ if __name__ == "__main__":
     for workers in 1, 2:
         with (
             LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
-            Client(cluster) as client,
+            Client(cluster),
         ):
             pieces = [dask.delayed(lambda seed: lh.sample(model, 500_000, seed)[1])(seed) for seed in range(8)]
             array = dask.array.concatenate([dask.array.from_delayed(piece, (500_000,), float) for piece in pieces])
