@@ -80,3 +80,18 @@ def test_grid_search_missing_values_and_covariances_that_read_back():
     assert truth.score(X) == score
     with pytest.raises(ValueError, match="lengths"):
         truth.score(X, [5, 5])
+
+
+def test_a_model_set_by_hand_samples_and_a_partial_start_keeps_its_zeros():
+    truth = hmm.GaussianHMM(3, "full")
+    truth.startprob_, truth.transmat_ = np.eye(3)[0], np.array([[0.98, 0.02, 0], [0, 0.98, 0.02], [0.02, 0, 0.98]])
+    truth.means_, truth.covars_ = np.array([[0.0, 0], [9, -9], [20, 20]]), np.tile(np.eye(2), (3, 1, 1))
+    X, states = truth.sample(2000, random_state=np.random.RandomState(5))
+    assert (truth.predict(X) == states).all()
+    assert truth.sample(5, random_state=1, currstate=2)[1][0] == 2
+
+    ring = hmm.GaussianHMM(3, "diag", init_params="cm", params="cmt", random_state=0)
+    ring.startprob_, ring.transmat_ = truth.startprob_, (truth.transmat_ > 0) / 2
+    ring.fit(X.tolist())
+    assert (ring.transmat_[truth.transmat_ == 0] == 0).all()
+    assert (ring.startprob_ == truth.startprob_).all()
