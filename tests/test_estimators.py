@@ -95,3 +95,14 @@ def test_a_model_set_by_hand_samples_and_a_partial_start_keeps_its_zeros():
     ring.fit(X.tolist())
     assert (ring.transmat_[truth.transmat_ == 0] == 0).all()
     assert (ring.startprob_ == truth.startprob_).all()
+
+
+@pytest.mark.parametrize(("name", "covariance"), CASES)
+def test_parameters_edited_in_place_take_effect(name, covariance):
+    ours, _, X = pair(hmm, name, covariance, 3, 2, 200)
+    arrays = [value for value in vars(ours).values() if isinstance(value, np.ndarray) and len(value) == 3]
+    assert len(arrays) >= 3
+    for array in arrays:
+        ours.score(X)
+        array[:] = array[::-1].copy()
+        assert ours.score(X) == pickle.loads(pickle.dumps(ours)).score(X)

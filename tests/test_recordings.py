@@ -24,6 +24,10 @@ WRITERS = {
     "a.txt": lambda path: FRAME.to_csv(path, index=False, sep=";", decimal=",", encoding="utf-16"),
     "a.parquet": FRAME.to_parquet,
     "a.xlsx": lambda path: FRAME.to_excel(path, index=False, startrow=2, startcol=1),
+    "last.csv": lambda path: FRAME.iloc[:, ::-1].to_csv(path, index=False),
+    "numbered.csv": FRAME.to_csv,
+    "last.parquet": FRAME.iloc[:, ::-1].to_parquet,
+    "last.npz": lambda path: np.savez(path, current=Y, time=FRAME["Time (s)"]),
     "a.npy": lambda path: np.save(path, FRAME.to_numpy()),
     "a.npz": lambda path: np.savez(path, time=FRAME["Time (s)"], current=Y),
 }

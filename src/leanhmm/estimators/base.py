@@ -3,6 +3,7 @@
 import collections
 import logging
 import sys
+import weakref
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -56,6 +57,21 @@ def with_dirichlet(counts: Floats, prior: Any, old: Floats) -> Floats:
     return normalised_rows(np.maximum(counts + prior - 1, 0), old)
 
 
+def _snapshot(value: Any) -> object:
+    """Return what equals a later snapshot only if the value is unchanged, also by edits in place."""
+    if isinstance(value, np.ndarray):
+        return value.shape, value.dtype, value.tobytes()
+    return value if value is None or isinstance(value, str | int | float) else object()
+
+
+# Checking the parameters is a quarter of a short call. Kept outside the estimators, so that it is never pickled.
+_checked: weakref.WeakKeyDictionary["BaseHMM", tuple[list[object], HMM]] = weakref.WeakKeyDictionary()
+_MODEL_ATTRIBUTES = (
+    *("n_components", "n_trials", "covariance_type", "startprob_", "transmat_"),
+    *("emissionprob_", "lambdas_", "weights_", "means_", "covars_", "_covars"),
+)
+
+
 class BaseHMM(BaseEstimator):  # type: ignore[misc]
     _letters: ClassVar[dict[str, str]]  # The emission's attributes, by their letters in `params`.
     _vectors: ClassVar[bool] = True
@@ -92,18 +108,26 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def _model(self) -> HMM:
+        state = [_snapshot(self.__dict__.get(name)) for name in _MODEL_ATTRIBUTES]
+        known = _checked.get(self)
+        if known is None or known[0] != state:
+            known = _checked[self] = state, self._new_model()
+        emission = known[1].emission
+        self.n_features = emission.shape[0] if self._vectors else emission.parameters["probs"].shape[1]
+        return known[1]
+
+    def _new_model(self) -> HMM:
         for name in "startprob_", "transmat_", *self._letters.values():
             if not hasattr(self, name):
                 raise NotFittedError(f"This {type(self).__name__} has no {name}: fit it, or set its parameters.")
-        model = HMM(self.transmat_, emission := self._emission(), self.startprob_)
+        model = HMM(self.transmat_, self._emission(), self.startprob_)
         if model.n_states != self.n_components:
             raise InputError(f"n_components is {self.n_components}, but transmat_ has {model.n_states} states")
-        self.n_features = emission.shape[0] if self._vectors else emission.parameters["probs"].shape[1]
         return model
 
     def to_model(self) -> HMM:
         """Return the parameters as a core `HMM`, for streaming, reduction and saving."""
-        return self._model()
+        return self._new_model()
 
     @classmethod
     def from_model(cls, model: HMM, **arguments: Any) -> Self:

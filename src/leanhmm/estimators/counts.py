@@ -126,8 +126,8 @@ class PoissonHMM(BaseHMM):
         return MultivariatePoisson(self.lambdas_)
 
     def to_model(self) -> HMM:
-        model = self._model()
-        return HMM(model.transition, Poisson(np.ravel(self.lambdas_)), model.initial) if self.n_features == 1 else model
+        model = super().to_model()
+        return HMM(model.transition, Poisson(np.ravel(self.lambdas_)), model.initial) if model.shape == (1,) else model
 
     def _attributes(self, emission: Any) -> dict[str, Any]:
         return {"l": emission.rates.reshape(self.n_components, -1)}

@@ -41,6 +41,12 @@ class Column:
         """Whether it is an index that is more than the rows' numbers."""
         return self.is_index and not any(_ROW_NUMBER_NAME.fullmatch(plain_name(name)) for name in self.names[:1])
 
+    @property
+    def is_clock(self) -> bool:
+        """Whether it has dates or the name of a time, and neither repeats nor runs backwards."""
+        is_marked = self.is_named_as_index or any(map(cells.is_date, self.sample[:1]))
+        return is_marked and len(set(self.sample)) == len(self.sample) and self.numbers == sorted(self.numbers)
+
     @cached_property
     def numbers(self) -> list[float]:
         return [min(values.values(), key=abs) for values in map(cells.readings, self.sample) if values]
@@ -93,6 +99,13 @@ def choose_column(columns: list[Column], wanted: str | int | None, path: str) ->
             return column
     header = "Its columns are" if any(column.names for column in columns) else "It has no header; use one of"
     raise InputError(f"{path} has no column {wanted!r}. {header} {_listed(columns)}.")
+
+
+def time_column(columns: list[Column], series: Column) -> Column | None:
+    """The series' times. Past the first column, rising evenly is not enough: a ramp of voltage does that too."""
+    times = [column for column in columns if column is not series and column.is_time]
+    likely = [column for column in times if column.is_clock] + [column for column in times if column.position == 0]
+    return likely[0] if likely else None
 
 
 def _only_candidate(columns: list[Column], path: str) -> Column:

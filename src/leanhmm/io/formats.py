@@ -14,7 +14,7 @@ import pyarrow
 
 from leanhmm.compute.arrays import Array
 from leanhmm.errors import InputError
-from leanhmm.io.columns import Column, choose_column
+from leanhmm.io.columns import Column, choose_column, time_column
 from leanhmm.io.series import Piece, Wanted, text_pieces
 from leanhmm.io.text import read_blocks
 
@@ -30,7 +30,7 @@ def _chosen(named: list[tuple[str, list[Any]]], wanted: Wanted, path: Path) -> t
         for position, (name, cells) in enumerate(named)
     ]
     column = choose_column(columns, wanted, str(path))
-    return column, columns[0] if column.position and columns[0].is_time else None
+    return column, time_column(columns, column)
 
 
 def _numbers(values: Array, path: Path, first: int) -> Array:
@@ -58,7 +58,7 @@ def parquet(path: Path, wanted: Wanted) -> Iterator[Piece]:
             values = _numbers(
                 batch[names[column.position]].cast("float64", safe=False).to_numpy(zero_copy_only=False), path, first
             )
-            yield Piece(values, batch[names[0]] if time else None, not first, column.title)
+            yield Piece(values, batch[names[time.position]] if time else None, not first, column.title)
             first += len(values)
 
 
@@ -81,10 +81,10 @@ def numpy(path: Path, wanted: Wanted) -> Iterator[Piece]:
                 )
             named.append((name, array.reshape(-1)))
     column, time = _chosen([(name, list(values[:_SAMPLE_ROWS])) for name, values in named], wanted, path)
-    values = named[column.position][1]
+    values, clock = named[column.position][1], named[time.position][1] if time else np.empty(0)
     for first in range(0, len(values), _ROWS_AT_ONCE):
         rows = np.s_[first : first + _ROWS_AT_ONCE]
-        times = pyarrow.array(np.array(named[0][1][rows])) if time and len(named[0][1]) == len(values) else None
+        times = pyarrow.array(np.array(clock[rows])) if len(clock) == len(values) else None
         yield Piece(_numbers(np.array(values[rows]), path, first), times, not first, column.title)
 
 

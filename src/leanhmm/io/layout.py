@@ -11,7 +11,7 @@ import clevercsv
 
 from leanhmm.errors import InputError
 from leanhmm.io import cells
-from leanhmm.io.columns import Column, choose_column
+from leanhmm.io.columns import Column, choose_column, time_column
 
 _SAMPLE_ROWS = 500
 _SNIFFED_LINES = 40
@@ -50,7 +50,7 @@ class Layout:
     position: int  # Of the series' column, from 0.
     name: str
     has_index: bool
-    has_times: bool
+    time_position: int | None
     decimal_mark: str
     decimal_mark_is_proven: bool
 
@@ -96,6 +96,7 @@ def find_layout(text: str, wanted: str | int | None, path: str) -> Layout:
         for position in range(width)
     ]
     column = choose_column(columns, wanted, path)
+    time = time_column(columns, column)
     proven_mark = _proven_decimal_mark(column, columns)
     return Layout(
         delimiter=delimiter,
@@ -105,7 +106,7 @@ def find_layout(text: str, wanted: str | int | None, path: str) -> Layout:
         greatest_width=width,
         position=column.position,
         name=column.title,
-        has_times=column.position > 0 and columns[0].is_time,
+        time_position=time.position if time and time.position < usual_width else None,
         has_index=column.position > 0 and columns[0].is_index,
         decimal_mark=proven_mark or ("," if delimiter == ";" and width > 1 else "."),
         decimal_mark_is_proven=proven_mark is not None,

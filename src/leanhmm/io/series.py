@@ -76,7 +76,7 @@ def text_pieces(
                 if len(opening) > FIRST_BLOCK_BYTES or not (more := next(blocks, "")):
                     raise
                 opening += more
-        reader, begins = _BlockReader(layout, str(path), on_bad_row, with_times and layout.has_times), True
+        reader, begins = _BlockReader(layout, str(path), on_bad_row, with_times), True
         for block in chain([opening.split("\n", layout.lines_above_data)[-1]], blocks):
             for values, times in reader.read(block):
                 if len(values):
@@ -94,7 +94,7 @@ class _BlockReader:
     def __init__(
         self, layout: Layout, path: str, on_bad_row: Callable[[InputError], None] | None, with_times: bool
     ) -> None:
-        self._with_times, self._times = with_times, list[str]()
+        self._with_times, self._times = with_times and layout.time_position is not None, list[str]()
         self._layout = layout
         self._on_bad_row = on_bad_row
         self._path = path
@@ -145,7 +145,7 @@ class _BlockReader:
                 value = self._value(row)
             except InputError as error:
                 value = self._excused(error)
-            self._times.append(row.cell(0))
+            self._times.append(row.cell(layout.time_position or 0))
             yield value
 
     def _excused(self, error: InputError) -> float:
@@ -208,15 +208,15 @@ def _read_plain_rows(block: str, layout: Layout, with_times: bool) -> tuple[NDAr
             data = data.replace(b"  ", b" ")
         data = data.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
     names = [str(position) for position in range(layout.usual_width)]
-    name = names[layout.position]
+    name, time = names[layout.position], names[layout.time_position or 0]
     try:
         table = pyarrow.csv.read_csv(
             pyarrow.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, block_size=1 << 18),
             pyarrow.csv.ParseOptions(delimiter=layout.delimiter),
             pyarrow.csv.ConvertOptions(
-                include_columns=[name, *["0"] * with_times],
-                column_types={"0": pyarrow.string(), name: pyarrow.float64()},
+                include_columns=[name, *[time] * with_times],
+                column_types={time: pyarrow.string(), name: pyarrow.float64()},
                 null_values=_BULK_MISSING,
                 decimal_point=layout.decimal_mark,
             ),
