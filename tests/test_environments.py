@@ -37,7 +37,9 @@ def test_a_call_after_a_fork():
 
 @posix
 def test_ctrl_c_stops_a_long_call():
-    script = SETUP + "print(flush=True)\nlh.log_likelihood(model, np.broadcast_to(1.0, 10**11))"
+    # A shell starts its background jobs with the signal ignored, and children inherit that.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    script = SETUP + listen + "print(flush=True)\nlh.log_likelihood(model, np.broadcast_to(1.0, 10**11))"
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.readline()
         with pytest.raises(subprocess.TimeoutExpired):
