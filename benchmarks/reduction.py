@@ -3,7 +3,6 @@
 LEANHMM_DATA=... python benchmarks/reduction.py [--only alanine|chromatin|filters|search]
 """
 
-import argparse
 import time
 
 import numpy as np
@@ -12,7 +11,7 @@ import scipy.sparse
 import leanhmm as lh
 from chains import nearly_lumpable, sparse_blocks
 from leanhmm.reduction.partitions import by_first_state
-from timing import best_time, data_folder
+from timing import best_time, data_folder, run_parts
 
 
 def alanine():
@@ -111,10 +110,4 @@ def search():
 
 
 if __name__ == "__main__":
-    parts = {"alanine": alanine, "chromatin": chromatin, "filters": filters, "search": search}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    for part in [parts[only]] if only else parts.values():
-        part()
-        print()
+    run_parts({"alanine": alanine, "chromatin": chromatin, "filters": filters, "search": search}, __doc__)

@@ -3,7 +3,6 @@
 LEANHMM_DATA=... python benchmarks/sources.py [--only score|large|approximate|power]
 """
 
-import argparse
 import resource
 import time
 
@@ -11,7 +10,7 @@ import numpy as np
 
 import leanhmm as lh
 from leanhmm.io.series import read_series
-from timing import as_hmmlearn, best_time, data_folder, random_model
+from timing import as_hmmlearn, best_time, data_folder, random_model, run_parts
 
 APPLIANCES = ["Kettle", "Dishwasher", "WashingMachine", "Microwave"]
 
@@ -81,10 +80,4 @@ def power():
 
 
 if __name__ == "__main__":
-    parts = {"large": large, "score": score, "approximate": approximate, "power": power}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    for part in [parts[only]] if only else parts.values():
-        part()
-        print()
+    run_parts({"large": large, "score": score, "approximate": approximate, "power": power}, __doc__)

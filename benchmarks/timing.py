@@ -1,5 +1,6 @@
 """What the benchmarks share: a clock, test models, and the peers' side of each task."""
 
+import argparse
 import logging
 import os
 import time
@@ -26,6 +27,16 @@ def best_time(call, seconds=0.4, most=200):
 
 def geometric_mean(values):
     return float(np.exp(np.mean(np.log(values))))
+
+
+def run_parts(parts, description):
+    """Run a script's named parts in order, or just the one that --only names."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", choices=parts)
+    only = parser.parse_args().only
+    for part in [parts[only]] if only else parts.values():
+        part()
+        print()
 
 
 def data_folder():

@@ -93,6 +93,10 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         self.__dict__.update({name: value for name, value in arguments.items() if name not in ("self", "__class__")})
         self.monitor_ = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
 
+    def _names(self) -> dict[str, str]:
+        """Return the attributes of all parameters, by their letters in `params`."""
+        return {"s": "startprob_", "t": "transmat_", **self._letters}
+
     def _emission(self) -> Emission:
         """Return the core emission of the attributes."""
         raise NotImplementedError
@@ -117,7 +121,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         return known[1]
 
     def _new_model(self) -> HMM:
-        for name in "startprob_", "transmat_", *self._letters.values():
+        for name in self._names().values():
             if not hasattr(self, name):
                 raise NotFittedError(f"This {type(self).__name__} has no {name}: fit it, or set its parameters.")
         model = HMM(self.transmat_, self._emission(), self.startprob_)
@@ -144,7 +148,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
         return estimator
 
     def _adopt(self, model: HMM, letters: str) -> None:
-        names = {"s": "startprob_", "t": "transmat_", **self._letters}
+        names = self._names()
         values = {"s": model.initial, "t": model.transition.toarray(), **self._attributes(model.emission)}
         for letter in names.keys() & set(letters):
             setattr(self, names[letter], np.array(values[letter]))
@@ -168,7 +172,7 @@ class BaseHMM(BaseEstimator):  # type: ignore[misc]
 
     def _initialise(self, X: Any, lengths: Any) -> None:
         """Set what `init_params` names, and whatever is missing, from our own search."""
-        names, n = {"s": "startprob_", "t": "transmat_", **self._letters}, checked_state_count(self.n_components)
+        names, n = self._names(), checked_state_count(self.n_components)
         letters = "".join(
             letter for letter, name in names.items() if letter in self.init_params or not hasattr(self, name)
         )
